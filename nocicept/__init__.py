@@ -1,0 +1,1 @@
+"""Sensor fault detection for robots, from MQTT to alert."""

@@ -1,0 +1,257 @@
+"""What the parts pass to each other, and the protocol that a flow implements."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+State = dict[str, Array]
+"""A detector's memory. The first axis of every array is the robot."""
+Progress = Callable[[str, float], None]
+"""Told what is being done, and the fraction of the whole job that is finished."""
+
+HEALTHY = 0
+UNDECIDED = -1
+"""A verdict that neither raises nor clears an incident, as during warm-up."""
+
+
+class InputError(Exception):
+    """A mistake in what the user gave us. The message names the place and the fix."""
+
+
+class Message(NamedTuple):
+    topic: str
+    """Empty for a row of a recording that has no topics."""
+    payload: bytes
+    label: str = "normal"
+
+
+class Batch(NamedTuple):
+    """Messages that arrived together. An empty one just tells the time."""
+
+    messages: list[Message]
+    received: float | None
+    """Our own clock, where the source knows it."""
+    ends_run: bool = False
+
+
+@dataclass(frozen=True)
+class Input:
+    """One field of a flow's payload."""
+
+    name: str
+    required: bool = True
+    type: Any = None
+    """None for a vector of numbers. Otherwise any type that msgspec decodes, such as `bytes`."""
+    may_be_lost: bool = False
+    """Whether null, NaN and infinity reach the detector (as NaN), or get the sample refused."""
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """The shape of a stream, as found in the training data."""
+
+    period: float
+    widths: dict[str, int]
+    """The length of each vector input in use."""
+
+    def __str__(self) -> str:
+        widths = ", ".join(f"{name} × {width}" for name, width in self.widths.items())
+        return f"{widths} at {1 / self.period:.3g} Hz"
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Rows of decoded input, free of duplicates and in time order for each robot."""
+
+    t: Array
+    steps: Array
+    """Sample periods since the robot's previous row: 1 as a rule, 0 where a run starts."""
+    values: dict[str, Array]
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def __getitem__(self, rows: slice | Array) -> "Samples":
+        values = {name: column[rows] for name, column in self.values.items()}
+        return Samples(self.t[rows], self.steps[rows], values)
+
+    def as_run(self) -> "Samples":
+        """The same rows, with the first one starting a run."""
+        return Samples(self.t, np.r_[0, self.steps[1:]], self.values)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """How serious a kind of fault is, and how it is debounced."""
+
+    severity: Literal["warning", "critical"]
+    confirm_seconds: float
+    clear_seconds: float
+    confirm_samples: int = 1
+    """The least evidence that raises an incident, however slow the stream."""
+
+    def samples_to_confirm(self, period: float) -> int:
+        return max(self.confirm_samples, round(self.confirm_seconds / period))
+
+    def samples_to_clear(self, period: float) -> int:
+        return max(self.confirm_samples, round(self.clear_seconds / period))
+
+
+class Diagnosis(NamedTuple):
+    fault: str
+    channel: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A detector's answer for each row."""
+
+    codes: Array
+    """(rows, subjects): HEALTHY, UNDECIDED, or 1 + an index into `Detector.diagnoses`.
+
+    A subject is a thing that fails independently, so it has one incident at a time.
+    """
+    signals: dict[str, Array] = field(default_factory=dict)
+    """Whatever `describe` and `outputs` need, one entry a row."""
+
+
+class Incident(msgspec.Struct, frozen=True):
+    """One event in an incident's life, exactly as it is published."""
+
+    id: str
+    state: Literal["firing", "resolved"]
+    flow: str
+    robot: str
+    fault: str
+    channel: str | None
+    severity: str
+    t: float
+    started: float
+    ended: float | None
+    model: str
+    summary: str
+    evidence: dict[str, Any]
+
+    def headline(self) -> str:
+        """For a log or a terminal, where control characters must not act."""
+        said = f": {self.summary}" if self.state == "firing" else f" ({self.channel or 'stream'})"
+        line = f"{self.state} {self.id} {self.flow}/{self.robot} {self.fault}{said}"
+        return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
+class Scored(NamedTuple):
+    samples: Samples
+    verdict: Verdict
+
+
+class Report(NamedTuple):
+    """What came of some batches in one flow."""
+
+    flow: str
+    events: list[tuple[int, Incident]]
+    """Each with its place among its robot's events of that fault."""
+    standing: list[Incident] | None
+    """None if unchanged."""
+    outputs: list[tuple[str, bytes]]
+    rejected: dict[str, int]
+    scored: Scored | None
+    robots: int
+    received: float | None
+    """When the oldest of the batches arrived."""
+
+
+class Output(NamedTuple):
+    """A message for machines, published to `nocicept/{name}/{flow}/{robot}`."""
+
+    name: str
+    row: int
+    payload: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Model:
+    """What `fit` learns. Everything but the weights is plain JSON."""
+
+    layout: Layout
+    weights: dict[str, Array]
+    calibration: dict[str, Any]
+    scores: dict[str, float]
+    notes: list[str]
+    """Sentences for the user about what this model can and cannot vouch for."""
+
+
+class FlowSettings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, frozen=True):
+    """The base of a flow's own keys in the config."""
+
+
+class Detector(Protocol):
+    diagnoses: list[Diagnosis]
+    subjects: int
+
+    def new_state(self, robots: int) -> State: ...
+
+    def step(self, state: State, robots: Array, samples: Samples) -> Verdict:
+        """Score the rows, updating `state[...][robots[row]]` in place.
+
+        The result must not depend on how the rows are cut into calls.
+        """
+
+    def describe(
+        self, samples: Samples, verdict: Verdict, row: int, subject: int
+    ) -> tuple[str, dict[str, Any]]:
+        """An alert's summary and evidence."""
+
+    def outputs(self, samples: Samples, verdict: Verdict, standing: Array) -> list[Output]:
+        """Messages for machines. `standing` has the codes of the open incidents at each row."""
+
+
+class Flow(Protocol):
+    """A kind of flow. Register the class under the `nocicept.flows` entry points."""
+
+    Settings: ClassVar[type[FlowSettings]]
+    inputs: ClassVar[Sequence[Input]]
+    faults: ClassVar[Mapping[str, Fault]]
+
+    def __init__(self, settings: Any) -> None: ...
+
+    def fit(self, runs: Sequence[Samples], layout: Layout, progress: Progress) -> Model: ...
+
+    def detector(self, model: Model) -> Detector: ...
+
+
+@dataclass(frozen=True)
+class Injection:
+    """A fault to put into healthy data."""
+
+    kind: str
+    channel: str
+    rows: slice
+    size: float | None = None
+    """In the data's own units. The flow picks one when this is None."""
+    sign: int = 1
+
+
+@runtime_checkable
+class Testbed(Protocol):
+    """What a flow adds to work with `demo`, `inject`, and `evaluate` on unlabelled data."""
+
+    fault_kinds: ClassVar[Mapping[str, int]]
+    """What can be injected, and how many faults in a row each kind is."""
+    demo_faults: ClassVar[Sequence[str]]
+
+    def simulate(self, seconds: float, seed: int) -> Samples: ...
+
+    def inject(
+        self, run: Samples, model: Model, injection: Injection, rng: np.random.Generator
+    ) -> Array:
+        """Change `run` in place. Returns which of the injection's rows show the fault at all."""
+
+    def baselines(self, model: Model, run: Samples, verdict: Verdict) -> dict[str, Array]:
+        """The codes that simpler methods give for one run, by the method's name."""
+
+    def reconstruction_error(self, healthy: Samples, verdict: Verdict, channel: str) -> Array:
+        """How far each row's estimate of a channel is from its unfaulted value."""

@@ -1,0 +1,1 @@
+"""The built-in flows. Each registers through the `nocicept.flows` entry points."""

@@ -1,0 +1,1 @@
+"""Finds failed joint sensors, and reconstructs them from the drive side."""

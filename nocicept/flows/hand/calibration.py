@@ -1,0 +1,139 @@
+"""Sets each joint's error model and thresholds, from runs that the network has not seen."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d
+from scipy.signal import lfilter
+
+from nocicept.contract import Array
+from nocicept.flows.hand.expectation import Expected
+from nocicept.flows.hand.scoring import Scorer
+from nocicept.operators import jump, linear, tail
+
+_BLOCK_SECONDS = 1.0
+_LEAST = {
+    "level": (4.0, 9.0),
+    "offset": (3.0, 4.5),
+    "jump": (3.5, 7.0),
+    "noise": (7.0, 13.0),
+    "frozen": (6.0, 8.0),
+    "late": (8.0, 25.0),
+}
+"""The lowest thresholds, however tidy the data: for a joint whose error is all sensor noise, and
+for one whose error is all the model's. Noise averages out and tomorrow's is like today's."""
+_LEAST_STEP = 1.5
+"""In sigmas. A smaller jump could never be told from the model's error again."""
+_NEVER = 1e9
+_GAINS = (0.15, 0.25, 0.4, 0.6, 0.8, 1.0)
+_TAIL = 4
+_CONTACT_MARGIN = 61
+_FITTED_ROWS = 30_000
+
+
+class HeldOut(NamedTuple):
+    readings: Array
+    steps: Array
+    expected: Expected
+    judged: Array
+    """The rows past warm-up."""
+    moving: Array
+
+
+def calibrate(
+    data: HeldOut, floor: Array, grippers: Array, period: float, false_incidents_per_day: float
+) -> dict[str, Any]:
+    """`floor` is each joint's resolution."""
+    readings, steps, expected, judged, _ = data
+    count = readings.shape[1]
+    activity = _activity(data)
+    fitted = [_error_model(data, activity[:, j], j, floor[j]) for j in range(count)]
+    joints = {name: np.array([each[name] for each in fitted]) for name in fitted[0]}
+    stored = {name: values.tolist() for name, values in (joints | {"gripper": grippers}).items()}
+    calibration = {"joints": stored, "thresholds": {name: [_NEVER] * count for name in _LEAST}}
+    scorer = Scorer(calibration, period)
+    state, robots = scorer.new_state(1), np.zeros(len(steps), int)
+    scores, surprise = scorer.step(state, robots, steps, readings, expected)
+
+    step = _LEAST_STEP * joints["sigma"]
+    away = np.abs(scores.error_before + scores.jump_size) > np.abs(scores.error_before)
+    away &= np.abs(scores.jump_size) > step
+    lasted = scores.jump * (away & (scores.jump_age == scorer.lasting))
+    # Where noise is slight, any one surprise could have lasted. That fills in a sparse tail.
+    could_have = np.abs(surprise) * joints["gain"] ** 2 * (scores.jump_age == 0)
+    triggers = {
+        "level": np.minimum(scores.level, scores.unexplained),
+        "offset": scores.offset,
+        "jump": np.maximum(lasted, could_have),
+        "noise": scores.noise,
+        "frozen": scores.frozen,
+        "late": scores.late,
+    }
+    # The budget is shared evenly among the joints and their tests.
+    chance = false_incidents_per_day * _BLOCK_SECONDS / 86_400 / (count * len(triggers))
+    block = max(1, round(_BLOCK_SECONDS / period))
+    modelled = 1 - np.minimum(joints["at_rest"] / joints["sigma"], 1) ** 2
+    thresholds = {
+        name: np.maximum(
+            tail.threshold(tail.block_peaks(score[judged], block), chance),
+            np.interp(modelled, (0, 1), _LEAST[name]),
+        )
+        for name, score in triggers.items()
+    }
+    # A spike alone raises no incident, so the worst healthy outlier is bar enough.
+    thresholds["spike"] = (scores.jump * away)[judged].max(0)
+    thresholds["step"] = step
+    thresholds["repeats"] = _most_repeats(readings, activity, scores.repeats, scorer.lasting)
+    return calibration | {"thresholds": {k: v.tolist() for k, v in thresholds.items()}}
+
+
+def _activity(data: HeldOut) -> Array:
+    ones, robots = np.ones(data.readings.shape[1]), np.zeros(len(data.steps), int)
+    given = robots, data.steps, data.readings, data.expected.joints, data.expected.doubt
+    return jump.jump(jump.new_state(1, len(ones)), *given, ones, ones, ones, 1).activity
+
+
+def _error_model(data: HeldOut, activity: Array, joint: int, floor: float) -> dict[str, float]:
+    """How large one joint's error is when it is free, and how much it changes in a sample."""
+    errors = data.readings[:, joint] - data.expected.joints[:, joint]
+    moving = data.moving[:, joint]
+    free = moving | (np.abs(errors) <= linear.HELD_SPREADS * linear.robust_spread(errors[moving]))
+    # Its arrival at an object and its departure are not free motion either.
+    free = minimum_filter1d(free, _CONTACT_MARGIN) | (free.mean() < 0.3)
+    rows = np.flatnonzero(data.judged & free)[:: 1 + len(errors) // _FITTED_ROWS]
+    deviation = data.expected.deviation[rows, joint]
+    least, weight = _fit_spread(errors[rows], deviation, floor, np.hypot)
+    changes = {g: lfilter([1, -1], [1, g - 1], errors)[rows] for g in _GAINS}
+    gain = min(_GAINS, key=lambda g: np.median(np.abs(changes[g])) + np.abs(changes[g]).mean())
+    at_rest, per_activity = _fit_spread(changes[gain], activity[rows], floor, np.add)
+    return {
+        "sigma": float(np.median(np.hypot(least, weight * deviation))),
+        "least_sigma": least,
+        "deviation_weight": weight,
+        "gain": gain,
+        "at_rest": at_rest,
+        "per_activity": per_activity,
+    }
+
+
+def _fit_spread(values: Array, cause: Array, floor: float, combine: Any) -> tuple[float, float]:
+    """The likeliest (a, b) for a standard deviation of `combine(a, b × cause)`."""
+    # A Student's t of scale 1 has this standard deviation, and this much more than its bulk.
+    unit, beyond_bulk = np.sqrt(_TAIL / (_TAIL - 2)), 1.25
+    candidates = []
+    for ratio in np.array([0, 0.1, 0.25, 0.5, 1, 2]) / (cause.mean() + 1e-300):
+        shape = combine(1, ratio * cause)
+        constant = max(float(linear.robust_spread(values / shape)) * beyond_bulk, floor)
+        scale = constant * shape / unit
+        misfit = (_TAIL + 1) / 2 * np.log1p((values / scale) ** 2 / _TAIL) + np.log(scale)
+        candidates.append((misfit.mean(), constant, ratio * constant))
+    return min(candidates)[1:]
+
+
+def _most_repeats(readings: Array, activity: Array, repeats: Array, lasting: int) -> Array:
+    """A sensor that flickers even at rest cannot repeat for long. Any other may, for ever."""
+    change = np.diff(readings, axis=0)
+    zigzag = change[1:] * change[:-1] < 0
+    calm = activity[2:] <= np.quantile(activity, 0.3, axis=0)
+    flickers = (zigzag & calm).sum(0) > 0.4 * calm.sum(0)
+    return np.where(flickers, lasting + 3 * repeats.max(0), _NEVER)

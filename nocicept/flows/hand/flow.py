@@ -1,0 +1,89 @@
+"""The `hand` plugin. Torch and Numba load on first use, so that light commands start quickly."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from nocicept.contract import (
+    Array,
+    Detector,
+    Fault,
+    FlowSettings,
+    Injection,
+    Input,
+    Layout,
+    Model,
+    Progress,
+    Samples,
+    Verdict,
+)
+from nocicept.flows.hand.faults import KINDS, corrupt
+from nocicept.flows.hand.settings import SENSOR_FAULT, HandSettings, joint_names
+
+_DEFAULT_SIGMAS = 10
+_VISIBLE = 0.3
+"""The share of a fault's size by which it must change a reading: 3σ at the default size."""
+
+
+class HandFlow:
+    Settings: ClassVar[type[FlowSettings]] = HandSettings
+    inputs: ClassVar[Sequence[Input]] = (
+        Input("tendons"),
+        Input("joints", may_be_lost=True),
+        Input("effort", required=False),
+    )
+    fault_kinds: ClassVar[Mapping[str, int]] = KINDS
+    demo_faults: ClassVar[Sequence[str]] = ("loss", "bias", "distortion", "stuck", "bit_flips")
+    faults: ClassVar[Mapping[str, Fault]] = {
+        "sensor_fault": SENSOR_FAULT,
+        "bad_data": Fault("warning", confirm_seconds=0.1, clear_seconds=3.0, confirm_samples=5),
+    }
+
+    def __init__(self, settings: HandSettings) -> None:
+        self._settings = settings
+
+    def fit(self, runs: Sequence[Samples], layout: Layout, progress: Progress) -> Model:
+        from nocicept.flows.hand.training import fit
+
+        return fit(runs, layout, self._settings, progress)
+
+    def detector(self, model: Model) -> Detector:
+        from nocicept.flows.hand.detector import HandDetector
+
+        return HandDetector(model, self._settings)
+
+    def simulate(self, seconds: float, seed: int) -> Samples:
+        from nocicept.flows.hand.simulator import simulate
+
+        return simulate(seconds, seed)
+
+    def inject(
+        self, run: Samples, model: Model, injection: Injection, rng: np.random.Generator
+    ) -> Array:
+        joint = _index(run, injection.channel)
+        readings, rows = run.values["joints"][:, joint], injection.rows
+        size = injection.size or _DEFAULT_SIGMAS * model.calibration["joints"]["sigma"][joint]
+        faulty, noisy = corrupt(
+            readings, rows, injection.kind, injection.sign * size, model.layout.period, rng
+        )
+        visible = noisy | (np.abs(faulty - readings[rows]) >= _VISIBLE * abs(size))
+        readings[rows] = faulty
+        return visible
+
+    def baselines(self, model: Model, run: Samples, verdict: Verdict) -> dict[str, Array]:
+        from nocicept.flows.hand import baselines
+
+        errors = run.values["joints"] - verdict.signals["expected"]
+        return {
+            "fixed threshold": baselines.fixed(errors, np.array(model.calibration["fixed"])),
+            "EWMA": baselines.ewma(errors),
+        }
+
+    def reconstruction_error(self, healthy: Samples, verdict: Verdict, channel: str) -> Array:
+        joint = _index(healthy, channel)
+        return verdict.signals["expected"][:, joint] - healthy.values["joints"][:, joint]
+
+
+def _index(run: Samples, channel: str) -> int:
+    return joint_names(run.values["joints"].shape[1]).index(channel)

@@ -1,0 +1,66 @@
+"""What the hand flow tells a technician."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nocicept.contract import Array
+from nocicept.operators import vote
+
+_FINDINGS = {
+    vote.MISSING: ("missing", "Check the sensor's power and connector."),
+    vote.FROZEN: (
+        "frozen",
+        "The reading has stopped changing. If the joint moves, check the sensor's cable and "
+        "coupling; if not, look for a jam.",
+    ),
+    vote.NOISY: ("noisy", "The reading is erratic. Check the cable, its shield and its ground."),
+    vote.JUMPED: (
+        "jumped",
+        "The reading jumped faster than the joint can move. Check the sensor's connector, "
+        "coupling and zero.",
+    ),
+    vote.LATE: ("late", "The reading is about {delay:.2f} s late. Check the sensor's bus."),
+    vote.OFF: (
+        "off",
+        "The reading has moved away from its drive. Check the sensor's mounting and zero, and "
+        "the transmission.",
+    ),
+}
+
+
+def bad_joint(
+    name: str, finding: int, reading: float, expected: float, sigma: float, delay: float
+) -> tuple[str, dict[str, Any]]:
+    test, advice = _FINDINGS[finding]
+    digits = min(9, max(0, 1 - math.floor(math.log10(2 * sigma))))
+    lost = finding == vote.MISSING
+    reads = "gives no reading" if lost else f"reads {reading:.{digits}f}"
+    summary = f"{name} {reads}, expected {expected:.{digits}f} ± {2 * sigma:.{digits}f}. {advice}"
+    evidence = {
+        "finding": test,
+        "measured": None if lost else reading,
+        "expected": round(expected, digits + 1),
+        "sigma": round(sigma, digits + 1),
+    }
+    return summary.format(delay=delay), evidence
+
+
+def bad_stream(
+    values: dict[str, Array], trained: dict[str, Array], plausible: dict[str, Array]
+) -> tuple[str, dict[str, Any]]:
+    for name, row in values.items():
+        for index in np.flatnonzero((row < plausible[name][0]) | (row > plausible[name][1]))[:1]:
+            low, high = trained[name][:, index]
+            return (
+                f"{name}[{index}] is {row[index]:.4g}, far outside the trained range of {low:.4g} "
+                f"to {high:.4g}. Check the units (degrees for radians?) and the order of the "
+                "values.",
+                {"reason": "out_of_range"},
+            )
+    return (
+        "Most joints disagree with their drive at once. Check the units and the order of the "
+        "values, and that the sensor bus and the motors have power.",
+        {"reason": "most_joints_disagree"},
+    )

@@ -1,0 +1,88 @@
+"""Finds a reading that is right, but late.
+
+One cumulative sum for each band of delays adds up how much better the past explains the reading
+than the present does. A joint at rest is evidence of nothing, so the sums hold through pauses.
+A stalled joint also reads as the past did, so only a moving reading adds to them.
+
+>>> expected = np.sin(np.arange(300) / 30)[:, None]
+>>> rows, steps, delays = np.zeros(300, int), np.r_[0, np.ones(299, int)], delays_for(0.01)
+>>> score, delay = lateness(new_state(1, 1, delays), rows, steps, expected == 0,
+...                         np.roll(expected, 20), expected, np.full((300, 1), 0.01), delays,
+...                         np.array([50.0]))
+>>> score[-1], delay[-1]
+(array([50.]), array([20.]))
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from nocicept.contract import Array
+
+_DELAY_SECONDS = (0.04, 0.07, 0.11, 0.16, 0.24, 0.36, 0.55)
+_MOST_SAMPLES = 128
+_CLEAR_MISFIT = 4.0
+"""In sigmas. No sample counts for more than one that is this far out."""
+_MOVING = 2.0
+_AGAINST = 3.0
+"""How much more a sample that fits the present counts than one that fits the past."""
+
+
+def delays_for(period: float) -> Array:
+    """The edges of the bands, in samples."""
+    edges = np.clip(np.round(np.array(_DELAY_SECONDS) / period), 2, _MOST_SAMPLES).astype(int)
+    return np.unique(np.r_[edges, edges[0] + 1 if edges[0] == edges[-1] else edges[0]])
+
+
+def new_state(robots: int, joints: int, delays: Array) -> Array:
+    arrays = [("past", "f4", (delays[-1] + 1,)), ("totals", "f8", (len(delays) - 1,))]
+    return np.zeros((robots, joints), [*arrays, ("trail", "f8"), ("head", "i8")])
+
+
+@njit(cache=True)
+def lateness(
+    state: Array,
+    robots: Array,
+    steps: Array,
+    afresh: Array,
+    readings: Array,
+    expected: Array,
+    sigmas: Array,
+    delays: Array,
+    ceilings: Array,
+) -> tuple[Array, Array]:
+    """Returns the largest sum, held under `ceilings`, and the middle of its band in samples."""
+    scores, found = np.zeros(readings.shape), np.zeros(readings.shape)
+    length = delays[-1] + 1
+    for row in range(len(readings)):
+        for joint in range(readings.shape[1]):
+            s, sigma = state[robots[row], joint], sigmas[row, joint]
+            reading, model = readings[row, joint], expected[row, joint]
+            past, totals = s.past, s.totals
+            if steps[row] == 0:
+                past[:] = model
+            if afresh[row, joint]:
+                totals[:] = 0
+                s.trail = model if math.isnan(reading) else reading
+            for _ in range(steps[row]):
+                s.head = s.head + 1 if s.head + 1 < length else 0
+                past[s.head] = model
+            if math.isnan(reading):
+                continue
+            moving = abs(reading - s.trail) > _MOVING * sigma
+            s.trail += 0.25 * (reading - s.trail)
+            now = min(abs(reading - model) / (_CLEAR_MISFIT * sigma), 1.0) ** 2
+            for band in range(len(totals)):
+                # Negative indices wrap round the ring.
+                one, other = past[s.head - delays[band]], past[s.head - delays[band + 1]]
+                gap = max(0.0, min(one, other) - reading, reading - max(one, other))
+                then = min(gap / (_CLEAR_MISFIT * sigma), 1.0) ** 2
+                if then > now:
+                    totals[band] = max(0.0, totals[band] - _AGAINST * (then - now))
+                elif moving and now > 0.5:
+                    totals[band] = min(totals[band] + now - then, ceilings[joint])
+                if totals[band] > scores[row, joint]:
+                    scores[row, joint] = totals[band]
+                    found[row, joint] = (delays[band] + delays[band + 1]) / 2
+    return scores, found

@@ -1,0 +1,63 @@
+"""Cutting and joining the runs of one robot."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nocicept.contract import Array, Samples
+
+_CHUNK = 8192
+
+
+def join(runs: Sequence[Samples]) -> Samples:
+    values = {name: np.concatenate([run.values[name] for run in runs]) for name in runs[0].values}
+    return Samples(
+        np.concatenate([run.t for run in runs]), np.concatenate([run.steps for run in runs]), values
+    )
+
+
+def split(samples: Samples) -> list[Samples]:
+    edges = [*np.flatnonzero(samples.steps == 0), len(samples)]
+    return [samples[start:stop] for start, stop in itertools.pairwise(edges)]
+
+
+def without(run: Samples, dropped: Array, bridged: int = 5) -> list[Samples]:
+    """What is left of a run. It is cut wherever more than `bridged` periods are then missing."""
+    kept = run[~dropped]
+    steps = np.diff(np.cumsum(run.steps)[~dropped], prepend=0)
+    widened = steps > np.maximum(kept.steps, bridged)
+    parts = Samples(kept.t, np.where(widened, 0, steps), kept.values)
+    return split(parts.as_run()) if len(kept) else []
+
+
+def age(steps: Array) -> Array:
+    """How many rows each row comes after the start of its run.
+
+    >>> age(np.array([0, 1, 1, 0, 1]))
+    array([0, 1, 2, 0, 1])
+    """
+    rows = np.arange(len(steps))
+    return rows - np.maximum.accumulate(np.where(steps == 0, rows, 0))
+
+
+def deal(runs: Sequence[Samples], folds: int) -> list[list[Samples]]:
+    """Share whole runs evenly among folds.
+
+    A run with over half of all the data is first cut into long stretches, or one fold would
+    have next to nothing to learn from.
+    """
+    total, pieces = sum(map(len, runs)), []
+    for run in runs:
+        cuts = folds if len(run) > total / 2 or len(runs) < folds else 1
+        edges = np.linspace(0, len(run), cuts + 1).astype(int)
+        pieces += [run[start:stop].as_run() for start, stop in itertools.pairwise(edges)]
+    dealt: list[list[Samples]] = [[] for _ in range(folds)]
+    for piece in sorted(pieces, key=len, reverse=True):
+        min(dealt, key=lambda fold: sum(map(len, fold))).append(piece)
+    return dealt
+
+
+def in_chunks(samples: Samples) -> Iterator[tuple[int, Samples]]:
+    for start in range(0, len(samples), _CHUNK):
+        yield start, samples[start : start + _CHUNK]

@@ -1,0 +1,144 @@
+"""Turns the tests' scores into one finding for each joint, and latches it until it is undone.
+
+A jump stands until the reading jumps back or settles on the model. A frozen reading stands until
+it changes. The other tests let go at half the score that tripped them.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from nocicept.contract import Array
+from nocicept.operators.noise import QUIET_SAMPLES
+
+FINE, MISSING, FROZEN, NOISY, JUMPED, LATE, OFF, UNSURE = range(8)
+THRESHOLDS = ("level", "offset", "jump", "spike", "step", "noise", "frozen", "repeats", "late")
+WARM_UP_SECONDS = 0.5
+_AWAY, _BACK = 1, -1
+_AGREES = 1.5
+_IN_BAND = 2.5
+_SETTLED_SECONDS = 0.3
+_HOME_SECONDS = 2.0
+
+
+class Scores(NamedTuple):
+    """Each is (rows, joints). The operator that a name comes from says what it means."""
+
+    error: Array
+    sigma: Array
+    level: Array
+    unexplained: Array
+    offset: Array
+    jump: Array
+    jump_age: Array
+    jump_size: Array
+    error_before: Array
+    noise: Array
+    quiet: Array
+    frozen: Array
+    repeats: Array
+    late: Array
+    delay: Array
+
+
+def new_state(robots: int, joints: int) -> Array:
+    latches = [(name, "?") for name in ("frozen", "noisy", "late", "off")]
+    numbers = [(name, "f8") for name in ("jumped_by", "home", "settled", "warm_up")]
+    return np.zeros((robots, joints), [*numbers, *latches, ("was_frozen", "i8"), ("agrees", "i8")])
+
+
+@njit(cache=True)
+def vote(
+    state: Array,
+    robots: Array,
+    steps: Array,
+    scores: Scores,
+    thresholds: Array,
+    lasting: int,
+    period: float,
+) -> Array:
+    """`thresholds` is a record of THRESHOLDS a joint. Latches outlast runs, as faults do."""
+    findings = np.zeros(scores.error.shape, np.int8)
+    for row in range(len(findings)):
+        for joint in range(len(thresholds)):
+            s, limit, at = state[robots[row], joint], thresholds[joint], (row, joint)
+            error, sigma = scores.error[at], scores.sigma[at]
+            s.warm_up = max(0.0, s.warm_up - period) if steps[row] else WARM_UP_SECONDS
+            if s.warm_up or math.isnan(error):
+                findings[at] = UNSURE if s.warm_up else MISSING
+                continue
+
+            stopped = scores.frozen[at] > limit.frozen or scores.repeats[at] > limit.repeats
+            s.was_frozen = lasting if s.frozen else max(0, s.was_frozen - 1)
+            s.frozen = stopped or (s.frozen and scores.repeats[at] > 0)
+            s.noisy = scores.noise[at] > limit.noise * (0.5 if s.noisy else 1.0)
+            s.late = scores.late[at] > limit.late * (0.5 if s.late else 1.0)
+            level = scores.level[at]
+            s.agrees = s.agrees + 1 if level < _AGREES else 0
+            s.off |= min(level, scores.unexplained[at]) > limit.level
+            s.off = (s.off or scores.offset[at] > limit.offset) and s.agrees < lasting
+
+            going = 0
+            erratic = s.noisy and scores.quiet[at] < QUIET_SAMPLES
+            if erratic or (s.was_frozen and not s.frozen and abs(error) < _IN_BAND * sigma):
+                # Noise trips the other tests at random, and a thaw may come with no jump.
+                s.jumped_by, s.off = 0.0, False
+            elif scores.jump_age[at]:
+                found = scores.jump[at], scores.jump_size[at], scores.error_before[at]
+                going = _follow_jump(s, limit, found, sigma, scores.jump_age[at], lasting)
+            elif s.jumped_by:
+                _settle(s, limit, error, sigma, period)
+
+            if s.frozen:
+                findings[at] = FROZEN
+            elif erratic:
+                findings[at] = NOISY
+            elif going == _BACK:
+                findings[at] = FINE
+            elif going == _AWAY or s.jumped_by:
+                findings[at] = JUMPED
+            elif s.late:
+                # A joint at rest reads right however late, which neither shows nor clears it.
+                findings[at] = UNSURE if s.agrees and abs(error) < _IN_BAND * sigma else LATE
+            elif s.off:
+                findings[at] = OFF
+    return findings
+
+
+@njit(cache=True)
+def _follow_jump(
+    s: Any, limit: Any, found: tuple[float, float, float], sigma: float, age: int, lasting: int
+) -> int:
+    """Which way a possible jump is going, or 0. One that lasts moves the latches."""
+    score, size, before = found
+    if abs(size) < limit.step:
+        return 0
+    after, band, home = before + size, _IN_BAND * sigma, s.home if s.jumped_by else 0.0
+    lands = abs(after - home) < min(abs(before - home), max(abs(size) / 2, band))
+    # On an object the error is not near zero either side of a fault, so look at the jump itself.
+    undoes = abs(size + s.jumped_by) < abs(s.jumped_by) / 2
+    thaws = s.was_frozen and abs(after) < abs(before)
+    was_faulty = s.jumped_by or s.late or s.off or s.noisy or abs(before) > band
+    if (lands and was_faulty) or undoes or thaws:
+        if age == lasting:
+            s.jumped_by, s.late, s.off = 0.0, False, False
+        return _BACK
+    # The younger a jump, the more it looks like an outlier, and the larger it must be.
+    needed = limit.jump + (max(0.0, limit.spike - limit.jump) / age**3 if age < lasting else 0.0)
+    if score <= needed:
+        return 0
+    if age == lasting and not s.jumped_by:
+        s.jumped_by, s.settled, s.home = size, 0.0, min(max(before, -band), band)
+    return _AWAY
+
+
+@njit(cache=True)
+def _settle(s: Any, limit: Any, error: float, sigma: float, period: float) -> None:
+    """Let go of a jump once the error is back where it was before, or would be by now."""
+    s.home *= max(0.0, 1 - period / _HOME_SECONDS)
+    near = abs(error - s.home) < min(max(abs(s.jumped_by) / 2, limit.step), limit.level * sigma)
+    s.settled = s.settled + period if near else max(0.0, s.settled - 2 * period)
+    if s.settled > _SETTLED_SECONDS:
+        s.jumped_by = 0.0
