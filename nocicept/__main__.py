@@ -1,0 +1,3 @@
+from nocicept.cli import main
+
+main()

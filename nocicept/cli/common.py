@@ -1,0 +1,82 @@
+"""The arguments and displays that the verbs share."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nocicept.contract import Progress
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+DEFAULT_CONFIG = Path("nocicept.toml")
+ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The config.")]
+FlowName = Annotated[str, typer.Argument(metavar="FLOW", help="A flow's name in the config.")]
+OnlyFlow = Annotated[str | None, typer.Option("--flow", metavar="FLOW", help="Use only this flow.")]
+Recordings = Annotated[
+    list[Path], typer.Argument(metavar="RECORDING...", help=".jsonl or .mcap files, or folders.")
+]
+Version = Annotated[
+    str | None, typer.Option("--model", metavar="VERSION", help="Instead of the active version.")
+]
+Size = Annotated[
+    float | None, typer.Option(help="The bias, in the data's units. Default: 10σ of that joint.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_LINE_EVERY_SECONDS = 5
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal, and an occasional line anywhere else."""
+    if not sys.stderr.isatty():
+        said = time.monotonic() - _LINE_EVERY_SECONDS + 1
+
+        def line(doing: str, done: float) -> None:
+            nonlocal said
+            if time.monotonic() - said > _LINE_EVERY_SECONDS:
+                said = time.monotonic()
+                say(f"{done:4.0%} {doing}")
+
+        yield line
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("starting", total=1)
+        yield lambda doing, done: bar.update(task, description=doing, completed=done)
+
+
+def table(headings: list[str], rows: list[list[str]]) -> "Table":
+    from rich.table import Table
+    from rich.text import Text
+
+    made = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        made.add_row(*map(Text, row))
+    return made
+
+
+def print_table(headings: list[str], rows: list[list[str]]) -> None:
+    from rich.console import Console
+
+    Console(width=200).print(table(headings, rows))

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nocicept.cli.common import (
+    DEFAULT_CONFIG,
+    ConfigFile,
+    FlowName,
+    Recordings,
+    Size,
+    progress_bar,
+    say,
+)
+
+
+def command(
+    name: FlowName,
+    paths: Recordings,
+    out: Annotated[Path, typer.Option("--output", "-o", help="A new .jsonl or .mcap file.")],
+    channel: Annotated[str, typer.Option(help="The sensor, such as joint3.")],
+    fault: Annotated[str, typer.Option(help="Its kind, or several as bias+loss.")] = "bias",
+    at: Annotated[float, typer.Option(min=0, help="Seconds into each run.")] = 5.0,
+    seconds: Annotated[float, typer.Option(min=0.001, help="How long each kind lasts.")] = 2.0,
+    size: Size = None,
+    config_file: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Copy healthy recordings with a labelled fault in each run."""
+    from nocicept.connectors import recordings
+    from nocicept.runtime import config, datasets, injection
+    from nocicept.runtime.deployment import Deployment
+
+    flow, files = config.load(config_file, name).flows[name], recordings.find(paths)
+    deployment = Deployment.load(flow)
+    with progress_bar() as progress:
+        runs = datasets.load(flow, deployment.model.layout, files, progress)
+    count = injection.write_copy(deployment, runs, out, fault, channel, at, seconds, size)
+    say(f"wrote {out} with {fault} on {channel} in {count} of {len(runs)} runs")

@@ -1,0 +1,74 @@
+import textwrap
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from nocicept.cli.common import DEFAULT_CONFIG, AsJson, ConfigFile, FlowName, print_table
+from nocicept.contract import InputError
+
+if TYPE_CHECKING:
+    from nocicept.runtime.config import Config, FlowConfig
+
+app = typer.Typer(help="The model store.", no_args_is_help=True, rich_markup_mode=None)
+AnyFlow = Annotated[str | None, typer.Argument(metavar="[FLOW]", help="Default: every flow.")]
+
+
+@app.command("list")
+def list_versions(name: AnyFlow = None, config_file: ConfigFile = DEFAULT_CONFIG) -> None:
+    """List the versions."""
+    rows = []
+    for flow in _load(config_file, name).flows.values():
+        for version in flow.store.versions():
+            try:
+                manifest, _ = flow.store.load(version)
+                facts = [manifest.created, f"{manifest.data.samples:,}", str(manifest.layout)]
+            except InputError:
+                facts = ["damaged"]
+            rows.append([flow.name, version, "active" * (version == flow.store.active()), *facts])
+        if not flow.store.versions():
+            rows.append([flow.name, "none"])
+    print_table(["flow", "version", "", "trained", "samples", "stream"], rows)
+
+
+@app.command()
+def show(
+    name: AnyFlow = None,
+    version: Annotated[str | None, typer.Argument(help="Default: the active one.")] = None,
+    as_json: AsJson = False,
+    config_file: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Show what a version was trained on, and what it can vouch for."""
+    for flow in _load(config_file, name).flows.values():
+        chosen = flow.store.resolve(version)
+        if as_json:
+            print(msgspec.json.encode(flow.store.load(chosen)[0]).decode())
+        else:
+            describe(flow, chosen)
+
+
+@app.command()
+def promote(name: FlowName, version: str, config_file: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Make a version the active one."""
+    store = _load(config_file, name).flows[name].store
+    store.promote(store.resolve(version))
+    print(f"{name} {version} is active. A running service takes it up when it restarts.")
+
+
+def describe(flow: "FlowConfig", version: str) -> None:
+    manifest, _ = flow.store.load(version)
+    data, active = manifest.data, version == flow.store.active()
+    print(f"{flow.name} {version} ({manifest.kind}, {'active' if active else 'not active'})")
+    print(f"  trained   {manifest.created}")
+    print(f"  stream    {manifest.layout}")
+    print(f"  data      {data.samples:,} samples in {data.runs} runs, sha256 {data.sha256[:16]}")
+    print(f"  settings  {', '.join(f'{k} = {v}' for k, v in manifest.settings.items())}")
+    print(f"  scores    {', '.join(f'{k} = {v:.3g}' for k, v in manifest.scores.items())}\n")
+    for note in manifest.notes:
+        print(textwrap.fill(note, 100, initial_indent="- ", subsequent_indent="  "))
+
+
+def _load(config_file: Any, name: str | None) -> "Config":
+    from nocicept.runtime import config
+
+    return config.load(config_file, name)

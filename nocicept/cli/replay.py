@@ -1,0 +1,46 @@
+from collections import Counter
+from typing import Annotated
+
+import msgspec
+import typer
+
+from nocicept.cli.common import (
+    DEFAULT_CONFIG,
+    ConfigFile,
+    OnlyFlow,
+    Recordings,
+    Version,
+    progress_bar,
+    say,
+)
+from nocicept.contract import Report
+
+
+def command(
+    paths: Recordings,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the alerts, one a line.")] = False,
+    only: OnlyFlow = None,
+    version: Version = None,
+    config_file: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Run the live dataflow over recordings. Touches no broker and no live state."""
+    from nocicept.connectors import recordings
+    from nocicept.runtime import config, dataflow, datasets
+    from nocicept.runtime.deployment import Deployment
+
+    flows, files = list(config.load(config_file, only).flows.values()), recordings.find(paths)
+    deployments = [Deployment.load(flow, version) for flow in flows]
+    totals: Counter[str] = Counter(samples=0, incidents=0)
+
+    def show(report: Report) -> None:
+        totals["samples"] += len(report.scored.samples) if report.scored else 0
+        totals.update({f"refused as {reason}": n for reason, n in report.rejected.items()})
+        for _, event in report.events:
+            totals["incidents"] += event.state == "firing"
+            line = f"{event.t:.3f} {event.headline()}"
+            print(msgspec.json.encode(event).decode() if as_json else line, flush=True)
+
+    with progress_bar() as progress:
+        batches = datasets.for_flows(recordings.read(files, progress), flows)
+        dataflow.replay(deployments, batches, show)
+    say(", ".join(f"{name}: {count:,}" for name, count in totals.items()))

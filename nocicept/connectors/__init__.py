@@ -1,0 +1,1 @@
+"""The edges: broker, spool, outbox, payloads, recordings and metrics."""

@@ -1,0 +1,111 @@
+"""Prometheus metrics, and the port that serves them with the health checks."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, make_wsgi_app
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import ThreadingWSGIServer
+
+from nocicept.contract import InputError, Report
+
+_STALLED_SECONDS = 30
+
+
+class Metrics:
+    def __init__(self, models: dict[str, str]) -> None:
+        """`models` has each flow's active version."""
+        self.registry = CollectorRegistry()
+        self._standing: dict[str, list[tuple[str, ...]]] = {}
+        self._last_report: float | None = None
+        self._connected = False
+
+        def declare(kind: Any, name: str, meaning: str, *labels: str) -> Any:
+            return kind(name, meaning, labels, namespace="nocicept", registry=self.registry)
+
+        self._samples = declare(Counter, "samples", "Samples through the detector.", "flow")
+        self._rejected = declare(Counter, "rejected", "Input refused.", "flow", "reason")
+        self._incidents = declare(
+            Counter, "incidents", "Incidents raised.", "flow", "robot", "fault", "channel"
+        )
+        self._robots = declare(Gauge, "robots", "Robots heard from.", "flow")
+        self._lag = declare(Gauge, "lag_seconds", "From receipt to verdict.", "flow")
+        connected = declare(Gauge, "broker_connected", "1 while subscribed.")
+        connected.set_function(lambda: self._connected)
+        active = declare(Gauge, "model_info", "The model in use.", "flow", "version")
+        for flow, version in models.items():
+            self._samples.labels(flow)
+            active.labels(flow, version).set(1)
+        self.registry.register(self)
+
+    def set_connected(self, connected: bool) -> None:
+        self._connected = connected
+
+    def observe(self, report: Report) -> None:
+        flow, self._last_report = report.flow, time.monotonic()
+        for reason, count in report.rejected.items():
+            self._rejected.labels(flow, reason).inc(count)
+        for _, event in report.events:
+            if event.state == "firing":
+                self._incidents.labels(flow, event.robot, event.fault, event.channel or "").inc()
+        if report.standing is not None:
+            self._standing[flow] = [
+                (flow, each.robot, each.fault, each.channel or "", each.severity)
+                for each in report.standing
+            ]
+        self._robots.labels(flow).set(report.robots)
+        self._lag.labels(flow).set(time.time() - (report.received or time.time()))
+        self._samples.labels(flow).inc(len(report.scored.samples) if report.scored else 0)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        labels = ["flow", "robot", "fault", "channel", "severity"]
+        family = GaugeMetricFamily("nocicept_incident_firing", "Standing incidents.", labels=labels)
+        for standing in list(self._standing.values()):
+            for values in dict.fromkeys(standing):
+                family.add_metric(values, 1)
+        yield family
+
+    def healthy(self) -> bool:
+        """The dataflow reports at least twice a second, with or without data."""
+        return self._last_report is None or time.monotonic() - self._last_report < _STALLED_SECONDS
+
+    def ready(self) -> bool:
+        return self._connected and self._last_report is not None and self.healthy()
+
+
+class _Quiet(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A scrape is not news."""
+
+
+def serve(metrics: Metrics, host: str, port: int) -> None:
+    exposition = make_wsgi_app(metrics.registry)
+    checks = {"/healthz": metrics.healthy, "/readyz": metrics.ready}
+
+    def application(environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
+        path = environ["PATH_INFO"]
+        if path == "/metrics":
+            return exposition(environ, start)
+        status = "404 Not Found"
+        if path in checks:
+            status = "200 OK" if checks[path]() else "503 Service Unavailable"
+        start(status, [("Content-Type", "text/plain")])
+        return [f"{status}\n".encode()]
+
+    class Server(ThreadingWSGIServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+    try:
+        server = make_server(host, port, application, Server, _Quiet)
+    except OSError as error:
+        raise InputError(
+            f"cannot serve metrics on {host}:{port}: {error.strerror}. Change `listen` under "
+            "[metrics]"
+        ) from None
+    threading.Thread(target=server.serve_forever, daemon=True).start()

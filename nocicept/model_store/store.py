@@ -1,0 +1,132 @@
+"""One flow's versions: `vN/manifest.json`, `vN/weights.safetensors`, and the file `active`.
+
+A version appears whole, by one rename, and is never written again.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+
+from nocicept.contract import InputError, Layout, Model
+
+FORMAT = 1
+_MANIFEST, _WEIGHTS, _CHECKSUM = "manifest.json", "weights.safetensors", "checksum"
+
+
+class TrainingData(msgspec.Struct):
+    files: list[str]
+    sha256: str
+    samples: int
+    runs: int
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    kind: str
+    created: str
+    layout: Layout
+    settings: dict[str, Any]
+    data: TrainingData
+    scores: dict[str, float]
+    notes: list[str]
+    calibration: dict[str, Any]
+
+
+class ModelStore:
+    def __init__(self, state_dir: Path, flow: str) -> None:
+        self._flow, self._folder = flow, state_dir / "models" / flow
+
+    def versions(self) -> list[str]:
+        names = (path.name for path in self._folder.glob("v*"))
+        return sorted((n for n in names if re.fullmatch(r"v\d+", n)), key=lambda n: int(n[1:]))
+
+    def active(self) -> str | None:
+        """The first version, until another is promoted."""
+        pointer = self._folder / "active"
+        if pointer.exists():
+            return pointer.read_text(errors="replace").strip()
+        return next(iter(self.versions()), None)
+
+    def resolve(self, version: str | None) -> str:
+        """The version named, or else the active one."""
+        known, version = self.versions(), version or self.active()
+        if not known:
+            raise InputError(
+                f"flow {self._flow} has no model in {self._folder}. Train one with "
+                f"`nocicept train {self._flow} RECORDING...`"
+            )
+        if version not in known:
+            raise InputError(f"{self._folder} has no model {version}, only {', '.join(known)}")
+        return str(version)
+
+    def add(self, kind: str, model: Model, settings: dict[str, Any], data: TrainingData) -> str:
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        described = model.scores, model.notes, model.calibration
+        manifest = Manifest(FORMAT, kind, created, model.layout, settings, data, *described)
+        text = msgspec.json.format(msgspec.json.encode(manifest))
+        weights = safetensors.numpy.save(
+            {k: np.require(v, None, "C") for k, v in model.weights.items()}
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".new-", dir=self._folder) as scratch:
+            staged = Path(scratch, "version")
+            staged.mkdir()
+            files = {_MANIFEST: text, _WEIGHTS: weights, _CHECKSUM: _checksum(text, weights)}
+            for name, content in files.items():
+                (staged / name).write_bytes(content)
+            _flush(*staged.iterdir(), staged)
+            version = f"v{max((int(name[1:]) for name in self.versions()), default=0) + 1}"
+            staged.rename(self._folder / version)
+        _flush(self._folder)
+        return version
+
+    def promote(self, version: str) -> None:
+        self.load(version)
+        staged = self._folder / ".active"
+        staged.write_text(f"{version}\n")
+        _flush(staged)
+        staged.replace(self._folder / "active")
+        _flush(self._folder)
+
+    def load(self, version: str) -> tuple[Manifest, Model]:
+        folder = self._folder / version
+        try:
+            text, weights = (folder / _MANIFEST).read_bytes(), (folder / _WEIGHTS).read_bytes()
+            found = msgspec.json.decode(text, type=_Versioned).format
+            if found > FORMAT:
+                raise InputError(f"{folder} has format {found}, from a later Nocicept. Upgrade")
+            if _checksum(text, weights) != (folder / _CHECKSUM).read_bytes():
+                raise ValueError("its files do not match their checksum")
+            manifest = msgspec.json.decode(text, type=Manifest)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"the model in {folder} is damaged: {error}. Restore it, or train again and "
+                "promote the new version"
+            ) from None
+        described = manifest.calibration, manifest.scores, manifest.notes
+        return manifest, Model(manifest.layout, safetensors.numpy.load(weights), *described)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def _checksum(manifest: bytes, weights: bytes) -> bytes:
+    return hashlib.sha256(manifest + weights).hexdigest().encode()
+
+
+def _flush(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

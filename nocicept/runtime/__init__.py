@@ -1,0 +1,1 @@
+"""Config, plugin look-up, the dataflow and its processes."""

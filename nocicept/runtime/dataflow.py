@@ -1,0 +1,49 @@
+"""The one dataflow. `run`, `replay`, `evaluate` and `demo` differ only in source and sink."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from functools import partial
+
+import bytewax.operators as op
+from bytewax.dataflow import Dataflow
+from bytewax.inputs import Source
+from bytewax.run import cli_main
+
+from nocicept.connectors.streams import BatchSource, CallbackSink
+from nocicept.contract import Batch, Report
+from nocicept.runtime.deployment import Deployment
+from nocicept.runtime.monitor import Monitor
+
+
+def build(
+    deployments: Sequence[Deployment], source: Source[list[Batch]], sink: Callable[[Report], None]
+) -> Dataflow:
+    """Checkpoints are stored under these step ids and this key, so they are part of that format."""
+    dataflow = Dataflow("nocicept")
+    # Bytewax batches within a key, so a key is a shard of robots, which step as one array.
+    shards = op.key_on("shard", op.input("input", dataflow, source), lambda _: "0")
+    reports = [
+        op.stateful_batch(f"detect_{each.config.name}", shards, partial(Monitor, each))
+        for each in deployments
+    ]
+    op.output("output", op.merge("reports", *reports), CallbackSink(sink))
+    return dataflow
+
+
+def replay(
+    deployments: Sequence[Deployment], batches: Iterator[Batch], sink: Callable[[Report], None]
+) -> None:
+    """Run the dataflow over finite input, keeping nothing."""
+    source = BatchSource(batches)
+
+    def guarded(report: Report) -> None:
+        # An error that passed through Bytewax would come out as a panic.
+        try:
+            if not isinstance(source.error, OSError):
+                sink(report)
+        except OSError as error:
+            source.error = error
+
+    cli_main(build(deployments, source, guarded), epoch_interval=timedelta(seconds=1))
+    if source.error:
+        raise source.error

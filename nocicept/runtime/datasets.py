@@ -1,0 +1,139 @@
+"""Recordings as runs in memory, for training and evaluation."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nocicept.connectors import recordings
+from nocicept.connectors.payloads import MOST_WIDTH, Refusal
+from nocicept.contract import Array, Batch, InputError, Layout, Progress, Samples
+from nocicept.operators import runs
+from nocicept.operators.clock import HARMLESS, Row
+from nocicept.runtime.config import FlowConfig
+from nocicept.runtime.intake import Intake
+
+_PEEKED_SAMPLES = 4000
+_SLOWEST_PERIOD = 1.5
+_log = logging.getLogger(__name__)
+
+
+class Run(NamedTuple):
+    robot: str
+    samples: Samples
+    labels: Array
+
+
+def for_flows(batches: Iterable[Batch], flows: Sequence[FlowConfig]) -> Iterator[Batch]:
+    """The same batches, but an error at the end if none of them held a message for these flows."""
+    strangers: set[str] = set()
+    found = False
+    for batch in batches:
+        if not found:
+            heard = {message.topic for message in batch.messages}
+            found = any(flow.robot(topic) is not None for topic in heard for flow in flows)
+            strangers = set(sorted(strangers | heard)[:5])
+        yield batch
+    if strangers == {""} and not found:
+        raise InputError("the recording has no topics. Say whose it is with --flow NAME")
+    if not found:
+        wanted = " or ".join(flow.topic.text for flow in flows)
+        has = f"only on {', '.join(map(repr, sorted(strangers)))}" if strangers else "nor any other"
+        raise InputError(f"the recordings have no message on {wanted}, {has}. Check `topic`")
+
+
+def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
+    """The usual rate and vector lengths at the start of each file."""
+    codec = config.codec()
+    lengths: dict[str, Counter[int]] = defaultdict(Counter)
+    stamps: dict[tuple[Path, str], list[float]] = defaultdict(list)
+    refusal = None
+    for path in files:
+        for robot, row in _peek(config, path):
+            if isinstance(row, Refusal):
+                refusal = refusal or f"{path}: {row.detail}"
+                continue
+            stamps[path, robot].append(row[0])
+            for each, value in zip(codec.inputs, row[1:], strict=True):
+                if each.type is None:
+                    lengths[each.name][len(value or ())] += 1
+    if not stamps:
+        for _ in for_flows(recordings.read(files), [config]):
+            pass
+        raise InputError(
+            f"{refusal}. If the names differ, map them in [flows.{config.name}.fields]"
+        )
+
+    widths = {}
+    for each in (each for each in codec.inputs if each.type is None):
+        [(width, count)] = lengths[each.name].most_common(1)
+        if width > MOST_WIDTH or (each.required and not width):
+            raise InputError(f"{files[0]}: `{each.name}` has {width} values, not 1 to {MOST_WIDTH}")
+        if width and (each.required or count > 0.95 * lengths[each.name].total()):
+            widths[each.name] = width
+    periods = np.concatenate([_periods(np.sort(t)) for t in stamps.values()])
+    period = float(np.median(periods)) if len(periods) else 0.0
+    if period > _SLOWEST_PERIOD:
+        raise InputError(f"{files[0]}: `t` steps by {period:.4g}. It must be in seconds")
+    if not period:
+        raise InputError(f"{files[0]}: too few samples with different times to find the rate")
+    return Layout(period, widths)
+
+
+def load(config: FlowConfig, layout: Layout, files: Sequence[Path], report: Progress) -> list[Run]:
+    refused: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+
+    def on_refusal(_robot: str | None, refusal: Refusal) -> None:
+        if refusal.reason not in HARMLESS:
+            refused[refusal.reason] += 1
+            examples.setdefault(refusal.reason, refusal.detail)
+
+    intake = Intake(config, layout, lambda *_: None, on_refusal, keep_labels=True)
+    parts: dict[int, list[Samples]] = defaultdict(list)
+
+    def collect() -> None:
+        if taken := intake.take():
+            robots, samples = taken
+            for robot in np.unique(robots).tolist():
+                parts[robot].append(samples[robots == robot])
+
+    for batch in for_flows(recordings.read(files, report), [config]):
+        intake.push(batch)
+        if intake.waiting() > 8192:
+            collect()
+    collect()
+    if not parts:
+        raise InputError(
+            f"{files[0]}: no sample fits: {next(iter(examples.values()), 'it is empty')}"
+        )
+    for reason, count in refused.items():
+        _log.warning("skipped %d samples: %s", count, examples[reason])
+    return [
+        Run(intake.names[robot], run, run.values.pop("label"))
+        for robot in list(parts)
+        for run in runs.split(runs.join(parts.pop(robot)))
+    ]
+
+
+def _peek(config: FlowConfig, path: Path) -> Iterator[tuple[str, Row]]:
+    codec, counts = config.codec(), Counter[str]()
+    for batch in recordings.read([path]):
+        for message in batch.messages:
+            if (robot := config.robot(message.topic)) is not None:
+                for row in codec.decode(message.payload):
+                    counts[robot] += not isinstance(row, Refusal)
+                    yield robot, row
+        if counts.total() > _PEEKED_SAMPLES and max(counts.values()) > 100:
+            return
+
+
+def _periods(t: Array) -> Array:
+    """Each is the mean of ten steps, which evens out jitter."""
+    seconds, counts = np.unique(t, return_counts=True)
+    if (seconds % 1 == 0).all() and np.median(counts) > 1 and (np.diff(seconds) == 1).any():
+        return np.repeat(1 / counts, counts)
+    return (seconds[10:] - seconds[:-10]) / 10

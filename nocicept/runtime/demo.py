@@ -1,0 +1,149 @@
+"""Simulated robots with faults, an embedded broker, and the real service between them."""
+
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from nocicept.connectors import mqtt, recordings
+from nocicept.connectors.embedded_broker import free_port
+from nocicept.contract import Incident, Injection, Progress, Testbed
+from nocicept.runtime import config, injection, plugins, training
+from nocicept.runtime.deployment import Deployment
+from nocicept.runtime.playback import Publisher
+
+_ROBOTS = 3
+_TRAINING_RUNS, _TRAINING_SECONDS = 6, 90
+_FAULT_SECONDS, _BETWEEN_FAULTS = 2.0, 3.0
+_MESSAGE_SECONDS = 0.1
+"""Samples go out in batches, which the embedded broker keeps up with."""
+
+
+@dataclass
+class Planted:
+    """A fault that was injected, and the alert that found it."""
+
+    flow: str
+    robot: str
+    kind: str
+    channel: str
+    start: float
+    end: float
+    alert: Incident | None = None
+
+
+@dataclass
+class Scene:
+    planted: list[Planted] = field(default_factory=list)
+    unexplained: list[Incident] = field(default_factory=list)
+    elapsed: float = 0.0
+
+    def hear(self, event: Incident) -> None:
+        for fault in self.planted:
+            same = (fault.flow, fault.robot, fault.channel) == (
+                event.flow,
+                event.robot,
+                event.channel,
+            )
+            if same and fault.start <= event.started <= fault.end:
+                fault.alert = event
+                return
+        if event.state == "firing":
+            self.unexplained.append(event)
+
+
+def prepare(folder: Path, broker_port: int, progress: Progress) -> config.Config:
+    """Write a config with every flow that has a simulator, and train each on healthy runs."""
+    kinds = [kind for kind in plugins.kinds() if hasattr(plugins.flow_class(kind), "simulate")]
+    path = folder / "nocicept.toml"
+    path.write_text(
+        f'[mqtt]\nurl = "mqtt://127.0.0.1:{broker_port}"\nversion = "3.1.1"\n'
+        f'[metrics]\nlisten = "127.0.0.1:{free_port()}"\n'
+        + "".join(f'[flows.{k}]\nkind = "{k}"\ntopic = "demo/{{robot}}/{k}"\n' for k in kinds)
+    )
+    settings = config.load(path)
+    for flow in settings.flows.values():
+        healthy = folder / f"{flow.name}.jsonl"
+        with recordings.create(healthy) as write:
+            for seed in range(_TRAINING_RUNS):
+                run = injection.testbed(flow).simulate(_TRAINING_SECONDS, seed)
+                for batch in injection.as_batches(flow, f"run{seed}", run):
+                    write(batch)
+        training.train(flow, [healthy], progress)
+    return settings
+
+
+def perform(settings: config.Config, seconds: float, show: Callable[[Scene], None]) -> Scene:
+    scene = Scene()
+    messages = [
+        each for flow in settings.flows.values() for each in _script(flow, seconds, scene.planted)
+    ]
+    listener = mqtt.connect(
+        settings.broker,
+        ["nocicept/alerts/#"],
+        lambda message: scene.hear(msgspec.json.decode(message.payload, type=Incident)),
+    )
+    listener.loop_start()
+    with _service(settings):
+        publisher, start = Publisher(settings.broker), time.monotonic()
+        for scene.elapsed, topic, payload in sorted(messages):
+            publisher.wait_until(start + scene.elapsed)
+            publisher.send(topic, payload)
+            show(scene)
+        publisher.finish()
+        time.sleep(1)
+    time.sleep(0.2)
+    listener.disconnect()
+    listener.loop_stop()
+    return scene
+
+
+def _script(
+    flow: config.FlowConfig, seconds: float, planted: list[Planted]
+) -> Iterator[tuple[float, str, bytes]]:
+    testbed: Testbed = injection.testbed(flow)
+    deployment, rng = Deployment.load(flow), np.random.default_rng(0)
+    period = deployment.model.layout.period
+    channels = list(deployment.channels)
+    starts = np.arange(2, seconds - _FAULT_SECONDS, _BETWEEN_FAULTS).tolist()
+    for index in range(_ROBOTS):
+        robot, injections = f"cell{index + 1}", []
+        for number in range(index, len(starts), _ROBOTS):
+            kind = testbed.demo_faults[number % len(testbed.demo_faults)]
+            channel, start = str(rng.choice(channels)), starts[number]
+            rows = slice(round(start / period), round((start + _FAULT_SECONDS) / period))
+            injections.append(Injection(kind, channel, rows))
+            window = start - period, start + _FAULT_SECONDS
+            planted.append(Planted(flow.name, robot, kind, channel, *window))
+        healthy = testbed.simulate(seconds, _TRAINING_RUNS + index)
+        run = injection.apply(deployment, healthy, injections, rng).samples
+        samples, each = flow.codec().encode(run), max(1, round(_MESSAGE_SECONDS / period))
+        for row in range(0, len(samples), each):
+            payload = msgspec.json.encode(samples[row : row + each])
+            yield (row + each) * period, flow.topic.topic(robot), payload
+
+
+@contextmanager
+def _service(settings: config.Config) -> Iterator[None]:
+    command = [sys.executable, "-P", "-m", "nocicept", "run", "-c", str(settings.path)]
+    log = settings.path.with_name("service.log")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with log.open("wb") as output, subprocess.Popen(command, stderr=output) as service:
+        try:
+            while True:
+                if service.poll() is not None:
+                    raise ChildProcessError(f"the demo's service stopped:\n{log.read_text()}")
+                with suppress(OSError):
+                    direct.open("http://{}:{}/readyz".format(*settings.listen), timeout=2).close()
+                    break
+                time.sleep(0.2)
+            yield
+        finally:
+            service.terminate()

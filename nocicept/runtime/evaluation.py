@@ -1,0 +1,173 @@
+"""Scores a model through the dataflow, on labelled runs or on healthy ones with injected faults."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+
+from nocicept.contract import (
+    Array,
+    Batch,
+    Injection,
+    Progress,
+    Report,
+    Samples,
+    Scored,
+    Testbed,
+    Verdict,
+)
+from nocicept.operators import debounce
+from nocicept.operators.tally import Episode, Tally
+from nocicept.runtime import dataflow, injection
+from nocicept.runtime.datasets import Run
+from nocicept.runtime.deployment import Deployment
+
+OURS = "nocicept"
+HEALTHY = "healthy"
+_LEAD_SECONDS, _REST_SECONDS = 1.0, 4.5
+"""Before a run's first fault, and after each one for its incident to close."""
+_MOST_PASSES = 12
+
+Figures = dict[str, dict[str, dict[str, float | None]]]
+"""By condition, then by method."""
+Rival = Callable[[Samples], Array]
+"""Another method's codes for a run."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    kinds: Sequence[str] = ()
+    """Empty for all that the flow has."""
+    size: float | None = None
+    seconds: float = 2.0
+    faults: int = 100
+    """Of each kind. Short data is gone over several times to reach this."""
+    seed: int = 0
+
+
+def evaluate(
+    deployment: Deployment, given: Sequence[Run], plan: Plan, progress: Progress
+) -> Figures:
+    evaluation = Evaluation(deployment)
+    if any((run.labels != "normal").any() for run in given):
+        evaluation.on_labelled(given, progress)
+    else:
+        healthy = [run.samples for run in given]
+        evaluation.on_healthy(healthy, lambda doing, _: progress(doing, 0))
+        evaluation.with_faults(healthy, plan, progress)
+    return evaluation.figures()
+
+
+class Evaluation:
+    def __init__(self, deployment: Deployment, rivals: dict[str, Rival] | None = None) -> None:
+        self._deployment, self._rivals = deployment, rivals or {}
+        self._config, self._model = deployment.config, deployment.model
+        self._period = deployment.model.layout.period
+        self._codes = deployment.channels
+        self._tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+
+    def on_labelled(self, labelled: Sequence[Run], progress: Progress) -> None:
+        for done, run in enumerate(labelled):
+            progress("scoring", done / len(labelled))
+            edges = [0, *np.flatnonzero(run.labels[1:] != run.labels[:-1]) + 1, len(run.labels)]
+            episodes = [
+                Episode(slice(start, stop), self._code_in(label), np.ones(stop - start, bool))
+                for start, stop in pairwise(edges)
+                if (label := run.labels[start]) != "normal"
+            ]
+            self._score("labelled", run.samples, episodes)
+
+    def on_healthy(self, healthy: Sequence[Samples], progress: Progress) -> None:
+        for done, run in enumerate(healthy):
+            progress("scoring healthy data", done / len(healthy))
+            self._score(HEALTHY, run, [])
+
+    def with_faults(self, healthy: Sequence[Samples], plan: Plan, progress: Progress) -> None:
+        rng = np.random.default_rng(plan.seed)
+        kinds = plan.kinds or list(injection.testbed(self._config).fault_kinds)
+        for done, kind in enumerate(kinds):
+            placed = 0
+            for run in list(healthy) * _MOST_PASSES:
+                if placed >= plan.faults and run is healthy[0]:
+                    break
+                share = min(placed / plan.faults, 1)
+                progress(f"injecting {kind}", (done + share) / len(kinds))
+                if planned := list(self._place(kind, len(run), plan, rng)):
+                    faulted = injection.apply(self._deployment, run, planned, rng)
+                    episodes = [
+                        Episode(each.rows, self._codes[each.channel], visible)
+                        for each, visible in zip(planned, faulted.visible, strict=True)
+                    ]
+                    self._score(kind, faulted.samples, episodes, unfaulted=run)
+                    placed += len(planned)
+
+    def figures(self) -> Figures:
+        return {
+            condition: {method: tally.figures() for method, tally in methods.items()}
+            for condition, methods in self._tallies.items()
+        }
+
+    def _place(
+        self, kind: str, rows: int, plan: Plan, rng: np.random.Generator
+    ) -> Iterator[Injection]:
+        length = injection.length_of(self._deployment, kind, plan.seconds)
+        lead, rest = round(_LEAD_SECONDS / self._period), round(_REST_SECONDS / self._period)
+        first = lead + int(rng.integers(max(1, min(length + rest, rows - length - 2 * lead))))
+        for start in range(first, rows - length - lead + 1, length + rest):
+            channel = str(rng.choice(list(self._codes)))
+            yield Injection(
+                kind, channel, slice(start, start + length), plan.size, rng.choice([-1, 1])
+            )
+
+    def _code_in(self, label: str) -> int | None:
+        """A label that names a channel, as `bias:joint3` does, is caught only on that channel."""
+        words = re.split(r"[^a-z0-9]+", label)
+        return next((code for name, code in self._codes.items() if name.lower() in words), None)
+
+    def _score(
+        self,
+        condition: str,
+        run: Samples,
+        episodes: list[Episode],
+        unfaulted: Samples | None = None,
+    ) -> None:
+        flow, verdict = self._config.flow, self._verdict(run)
+        methods = {OURS: verdict.codes}
+        if isinstance(flow, Testbed):
+            methods |= flow.baselines(self._model, run, verdict)
+        methods |= {name: rival(run) for name, rival in self._rivals.items()}
+        elapsed = np.cumsum(run.steps) * self._period
+        for name, codes in methods.items():
+            state = debounce.new_state(1, codes.shape[1])
+            _, changes = self._deployment.debounce(state, np.zeros(len(run), int), elapsed, codes)
+            self._tallies[condition][name].add(elapsed, codes, changes, episodes)
+        if unfaulted and isinstance(flow, Testbed):
+            for each in episodes:
+                errors = flow.reconstruction_error(unfaulted, verdict, self._channel(each.code))
+                self._tallies[condition][OURS].reconstruction_errors.append(errors[each.rows])
+
+    def _channel(self, code: int | None) -> str:
+        return next(name for name, own in self._codes.items() if own == code)
+
+    def _verdict(self, run: Samples) -> Verdict:
+        scored: list[Scored] = []
+
+        def keep(report: Report) -> None:
+            if report.scored:
+                scored.append(report.scored)
+
+        batches = injection.as_batches(self._config, "robot", run)
+        dataflow.replay([self._deployment], chain(batches, [Batch([], None, ends_run=True)]), keep)
+        # Should the clock refuse a row this time round, the nearest verdict stands in for it.
+        t = np.concatenate([each.samples.t for each in scored])
+        rows = (
+            np.arange(len(t)) if len(t) == len(run) else t.searchsorted(run.t).clip(0, len(t) - 1)
+        )
+        signals = {
+            name: np.concatenate([each.verdict.signals[name] for each in scored])[rows]
+            for name in scored[0].verdict.signals
+        }
+        return Verdict(np.concatenate([each.verdict.codes for each in scored])[rows], signals)

@@ -1,0 +1,124 @@
+"""From one flow's messages to samples in order: routing, decoding, and each robot's clock."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nocicept.connectors.payloads import Refusal
+from nocicept.contract import Array, Batch, Layout, Samples
+from nocicept.operators.clock import Clock, Outcome, Row
+from nocicept.runtime.config import FlowConfig
+
+MOST_ROBOTS = 2000
+_LONGEST_NAME = 128
+_NOT_OURS, _OVER_LIMIT = -1, -2
+_OVER_LIMIT_REFUSAL = Refusal(
+    "too_many_robots",
+    f"a flow takes {MOST_ROBOTS} robots, with names of up to {_LONGEST_NAME} characters",
+)
+
+
+class Intake:
+    """Robots are known by their index in `names`."""
+
+    def __init__(
+        self,
+        config: FlowConfig,
+        layout: Layout,
+        on_sample: Callable[[str, float], None],
+        on_refusal: Callable[[str | None, Refusal], None],
+        keep_labels: bool = False,
+    ) -> None:
+        self._config, self._period, self._keep_labels = config, layout.period, keep_labels
+        self._on_sample, self._on_refusal = on_sample, on_refusal
+        self._codec = config.codec(layout)
+        self.names: list[str] = []
+        self.clocks: list[Clock] = []
+        self._by_name: dict[str, int] = {}
+        self._by_topic: dict[str, int] = {}
+        self._robots: list[int] = []
+        self._rows: list[Row] = []
+        self._steps: list[int] = []
+
+    def add_robot(self, name: str) -> int:
+        if name not in self._by_name:
+            self._by_name[name] = len(self.names)
+            self.names.append(name)
+            self.clocks.append(Clock(self._period))
+        return self._by_name[name]
+
+    def push(self, batch: Batch) -> None:
+        keep_labels = self._keep_labels
+        decode, by_topic, clocks = self._codec.decode, self._by_topic, self.clocks
+        for topic, payload, label in batch.messages:
+            robot = by_topic.get(topic)
+            if robot is None:
+                robot = self._route(topic)
+            if robot < 0:
+                if robot == _OVER_LIMIT:
+                    self._on_refusal(None, _OVER_LIMIT_REFUSAL)
+                continue
+            for row in decode(payload):
+                if type(row) is Refusal:
+                    self._on_refusal(self.names[robot], row)
+                else:
+                    self._accept(robot, clocks[robot].push((*row, label) if keep_labels else row))
+        if batch.ends_run:
+            for robot in range(len(clocks)):
+                self.end_run(robot)
+
+    def end_run(self, robot: int) -> None:
+        self._accept(robot, self.clocks[robot].end_run())
+
+    def waiting(self) -> int:
+        return len(self._rows)
+
+    def take(self) -> tuple[Array, Samples] | None:
+        """The rows that are ready, and their robots. Labels come as the value `label`."""
+        if not self._rows:
+            return None
+        rows = [row[:-1] for row in self._rows] if self._keep_labels else self._rows
+        samples = self._codec.stack(rows, self._steps)
+        if self._keep_labels:
+            samples.values["label"] = np.array([row[-1] for row in self._rows], object)
+        robots = np.array(self._robots)
+        self._robots, self._rows, self._steps = [], [], []
+        return robots, samples
+
+    def snapshot(self) -> dict[str, dict[str, Any]]:
+        clocks = (vars(clock) | {"held": list(clock.held)} for clock in self.clocks)
+        return dict(zip(self.names, clocks, strict=True))
+
+    def _route(self, topic: str) -> int:
+        name = self._config.robot(topic)
+        if name is None:
+            robot = _NOT_OURS
+        elif len(name) > _LONGEST_NAME or (
+            name not in self._by_name and len(self.names) >= MOST_ROBOTS
+        ):
+            return _OVER_LIMIT
+        else:
+            robot = self.add_robot(name)
+        if len(self._by_topic) < 10 * MOST_ROBOTS:
+            self._by_topic[topic] = robot
+        return robot
+
+    def _accept(self, robot: int, outcomes: list[Outcome]) -> None:
+        for row, steps in outcomes:
+            if isinstance(steps, int):
+                self._robots.append(robot)
+                self._rows.append(row)
+                self._steps.append(steps)
+                self._on_sample(self.names[robot], row[0])
+            else:
+                refusal = Refusal(steps, self._explain(steps, robot, row[0]))
+                self._on_refusal(self.names[robot], refusal)
+
+    def _explain(self, reason: str, robot: int, t: float) -> str:
+        if reason == "rate":
+            way = "slower" if self.clocks[robot].pace > 1 else "faster"
+            return f"samples come {way} than the model's {1 / self._period:.3g} Hz"
+        if reason == "time_jump":
+            return f"a sample's time, {t}, is far from those around it"
+        return f"the sample at {t} came twice, or too late"

@@ -1,0 +1,129 @@
+"""The dataflow's stateful step: a shard's batches in, a report out."""
+
+import logging
+import math
+import time
+from collections import Counter
+from typing import Any
+
+import msgspec
+import numpy as np
+from bytewax.operators import StatefulBatchLogic
+
+from nocicept.connectors import topics
+from nocicept.connectors.payloads import Refusal
+from nocicept.contract import Array, Batch, Report, Samples, Scored, State
+from nocicept.operators import debounce
+from nocicept.operators.clock import HARMLESS
+from nocicept.runtime.deployment import Deployment
+from nocicept.runtime.incidents import Ledger
+from nocicept.runtime.intake import Intake
+from nocicept.runtime.stream_health import StreamHealth
+
+_LOG_EVERY_SECONDS = 30
+_log = logging.getLogger(__name__)
+
+
+class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
+    """Its snapshot is arrays and builtins only, so it does not depend on our class names."""
+
+    def __init__(self, deployment: Deployment, saved: dict[str, Any] | None) -> None:
+        self._deployment, self._detector = deployment, deployment.detector
+        config, layout = deployment.config, deployment.model.layout
+        self._flow = config.name
+        self._ledger = Ledger(config.name, deployment.version)
+        self._health = StreamHealth(self._ledger, layout.period, config.no_data_seconds)
+        self._intake = Intake(config, layout, self._health.accepted, self._on_refusal)
+        self._state = self._new_state(0)
+        self._rejected: Counter[str] = Counter()
+        self._logged: dict[str, float] = {}
+        self._reported = False
+        if saved:
+            self._restore(saved)
+        if not config.topic.names_robots:
+            self._health.expect(config.name)
+
+    def on_batch(self, values: list[list[Batch]]) -> tuple[list[Report], bool]:
+        batches = [batch for value in values for batch in value]
+        for batch in batches:
+            for robot in self._health.tick(batch.received):
+                self._intake.end_run(self._intake.add_robot(robot))
+                self._health.went_quiet(robot)
+            self._intake.push(batch)
+        taken = self._intake.take()
+        scored, outputs = self._score(*taken) if taken else (None, [])
+        events, rejected = self._ledger.take_events(), dict(self._rejected)
+        standing = list(self._ledger.standing.values()) if events or not self._reported else None
+        self._rejected.clear()
+        self._reported = True
+        status = len(self._intake.names), batches[0].received
+        return [
+            Report(self._flow, events, standing, outputs, rejected, scored, *status)
+        ], self.RETAIN
+
+    def snapshot(self) -> dict[str, Any]:
+        robots = len(self._intake.names)
+        return {
+            "model": self._deployment.identity,
+            "diagnoses": [tuple(diagnosis) for diagnosis in self._detector.diagnoses],
+            "clocks": self._intake.snapshot(),
+            "state": {name: array[:robots].copy() for name, array in self._state.items()},
+            "health": self._health.snapshot(),
+            "ledger": self._ledger.snapshot(),
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._health.restore(saved["health"])
+        self._ledger.restore(saved["ledger"])
+        for robot in saved["clocks"]:
+            self._intake.add_robot(robot)
+        if saved["model"] == self._deployment.identity:
+            self._state = saved["state"]
+            for clock, fields in zip(self._intake.clocks, saved["clocks"].values(), strict=True):
+                vars(clock).update(fields)
+        elif saved["diagnoses"] == list(self._detector.diagnoses):
+            # The new model starts each robot afresh, and settles the open incidents itself.
+            self._state = self._new_state(len(saved["state"]["debounce"]))
+            self._state["debounce"] = saved["state"]["debounce"]
+        else:
+            for (robot, subject), event in list(self._ledger.standing.items()):
+                if isinstance(subject, int):
+                    self._ledger.resolve(robot, subject, event.t, event.t)
+
+    def _new_state(self, robots: int) -> State:
+        own = {"debounce": debounce.new_state(robots, self._detector.subjects)}
+        return self._detector.new_state(robots) | own
+
+    def _score(self, robots: Array, samples: Samples) -> tuple[Scored, list[tuple[str, bytes]]]:
+        names, detector = self._intake.names, self._detector
+        if (room := len(self._state["debounce"])) < len(names):
+            more = self._new_state(max(room, len(names) - room))
+            self._state = {k: np.concatenate([self._state[k], more[k]]) for k in more}
+        verdict = detector.step(self._state, robots, samples)
+        standing, changes = self._deployment.debounce(
+            self._state["debounce"], robots, samples.t, verdict.codes
+        )
+        for row, subject, code, since in changes:
+            robot, t = names[robots[row]], samples.t[row].item()
+            if not code:
+                self._ledger.resolve(robot, subject, t, since)
+                continue
+            diagnosis = detector.diagnoses[code - 1]
+            severity = self._deployment.config.flow.faults[diagnosis.fault].severity
+            description = detector.describe(samples, verdict, row, subject)
+            self._ledger.fire(robot, subject, diagnosis, severity, (t, since), description, since)
+        outputs = [
+            (topics.outgoing(name, self._flow, names[robots[row]]), msgspec.json.encode(payload))
+            for name, row, payload in detector.outputs(samples, verdict, standing)
+        ]
+        return Scored(samples, verdict), outputs
+
+    def _on_refusal(self, robot: str | None, refusal: Refusal) -> None:
+        self._rejected[refusal.reason] += 1
+        if refusal.reason in HARMLESS:
+            return
+        if robot is not None:
+            self._health.refused(robot, refusal)
+        if time.monotonic() - self._logged.get(refusal.reason, -math.inf) > _LOG_EVERY_SECONDS:
+            self._logged[refusal.reason] = time.monotonic()
+            _log.warning("%s: refused input from %r: %s", self._flow, robot, refusal.detail)
