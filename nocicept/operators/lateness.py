@@ -2,7 +2,7 @@
 
 One cumulative sum for each band of delays adds up how much better the past explains the reading
 than the present does. A joint at rest is evidence of nothing, so the sums hold through pauses.
-A stalled joint also reads as the past did, so only a moving reading adds to them.
+A stalled joint also reads as the past did, so only a reading that keeps pace adds.
 
 >>> expected = np.sin(np.arange(300) / 30)[:, None]
 >>> rows, steps, delays = np.zeros(300, int), np.r_[0, np.ones(299, int)], delays_for(0.01)
@@ -24,7 +24,11 @@ _DELAY_SECONDS = (0.04, 0.07, 0.11, 0.16, 0.24, 0.36, 0.55)
 _MOST_SAMPLES = 128
 _CLEAR_MISFIT = 4.0
 """In sigmas. No sample counts for more than one that is this far out."""
-_MOVING = 2.0
+_NEAR_GAIN, _FAR_GAIN = 0.5, 0.2
+_MOVING = 0.2
+"""In sigmas a sample."""
+_KEEPS_UP = 0.5
+_NEITHER = 0.2
 _AGAINST = 3.0
 """How much more a sample that fits the present counts than one that fits the past."""
 
@@ -37,7 +41,7 @@ def delays_for(period: float) -> Array:
 
 def new_state(robots: int, joints: int, delays: Array) -> Array:
     arrays = [("past", "f4", (delays[-1] + 1,)), ("totals", "f8", (len(delays) - 1,))]
-    return np.zeros((robots, joints), [*arrays, ("trail", "f8"), ("head", "i8")])
+    return np.zeros((robots, joints), [*arrays, ("near", "f8"), ("far", "f8"), ("head", "i8")])
 
 
 @njit(cache=True)
@@ -64,23 +68,27 @@ def lateness(
                 past[:] = model
             if afresh[row, joint]:
                 totals[:] = 0
-                s.trail = model if math.isnan(reading) else reading
+                s.near = s.far = model if math.isnan(reading) else reading
             for _ in range(steps[row]):
                 s.head = s.head + 1 if s.head + 1 < length else 0
                 past[s.head] = model
             if math.isnan(reading):
                 continue
-            moving = abs(reading - s.trail) > _MOVING * sigma
-            s.trail += 0.25 * (reading - s.trail)
+            s.near += _NEAR_GAIN * (reading - s.near)
+            s.far += _FAR_GAIN * (reading - s.far)
+            speed = abs(s.near - s.far) / (1 / _FAR_GAIN - 1 / _NEAR_GAIN)
+            least = max(_MOVING * sigma, _KEEPS_UP * speed)
             now = min(abs(reading - model) / (_CLEAR_MISFIT * sigma), 1.0) ** 2
             for band in range(len(totals)):
                 # Negative indices wrap round the ring.
                 one, other = past[s.head - delays[band]], past[s.head - delays[band + 1]]
                 gap = max(0.0, min(one, other) - reading, reading - max(one, other))
                 then = min(gap / (_CLEAR_MISFIT * sigma), 1.0) ** 2
-                if then > now:
-                    totals[band] = max(0.0, totals[band] - _AGAINST * (then - now))
-                elif moving and now > 0.5:
+                speed_then = abs(one - other) / (delays[band + 1] - delays[band])
+                if then > now or then == 1:
+                    against = max(_AGAINST * (then - now), _NEITHER * (then == 1))
+                    totals[band] = max(0.0, totals[band] - against)
+                elif now > 0.5 and min(speed, speed_then) > max(least, _KEEPS_UP * speed_then):
                     totals[band] = min(totals[band] + now - then, ceilings[joint])
                 if totals[band] > scores[row, joint]:
                     scores[row, joint] = totals[band]

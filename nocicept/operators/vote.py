@@ -1,7 +1,8 @@
 """Turns the tests' scores into one finding for each joint, and latches it until it is undone.
 
 A jump stands until the reading jumps back or settles on the model. A frozen reading stands until
-it changes. The other tests let go at half the score that tripped them.
+it changes. The other tests let go well below the score that tripped them, and for a moment after
+any fault that lower score is enough to trip them.
 """
 
 import math
@@ -20,6 +21,8 @@ _AWAY, _BACK = 1, -1
 _AGREES = 1.5
 _IN_BAND = 2.5
 _SETTLED_SECONDS = 0.3
+_WARY_SECONDS = 1.0
+_WARY_LATE = 0.3
 _HOME_SECONDS = 2.0
 
 
@@ -45,7 +48,7 @@ class Scores(NamedTuple):
 
 def new_state(robots: int, joints: int) -> Array:
     latches = [(name, "?") for name in ("frozen", "noisy", "late", "off")]
-    numbers = [(name, "f8") for name in ("jumped_by", "home", "settled", "warm_up")]
+    numbers = [(name, "f8") for name in ("jumped_by", "home", "settled", "warm_up", "wary")]
     return np.zeros((robots, joints), [*numbers, *latches, ("was_frozen", "i8"), ("agrees", "i8")])
 
 
@@ -73,8 +76,8 @@ def vote(
             stopped = scores.frozen[at] > limit.frozen or scores.repeats[at] > limit.repeats
             s.was_frozen = lasting if s.frozen else max(0, s.was_frozen - 1)
             s.frozen = stopped or (s.frozen and scores.repeats[at] > 0)
-            s.noisy = scores.noise[at] > limit.noise * (0.5 if s.noisy else 1.0)
-            s.late = scores.late[at] > limit.late * (0.5 if s.late else 1.0)
+            s.noisy = scores.noise[at] > limit.noise * (0.5 if s.noisy or s.wary else 1.0)
+            s.late = scores.late[at] > limit.late * (_WARY_LATE if s.late or s.wary else 1.0)
             level = scores.level[at]
             s.agrees = s.agrees + 1 if level < _AGREES else 0
             s.off |= min(level, scores.unexplained[at]) > limit.level
@@ -90,6 +93,9 @@ def vote(
                 going = _follow_jump(s, limit, found, sigma, scores.jump_age[at], lasting)
             elif s.jumped_by:
                 _settle(s, limit, error, sigma, period)
+
+            latched = s.frozen or s.jumped_by or scores.noise[at] > limit.noise
+            s.wary = _WARY_SECONDS if latched else max(0.0, s.wary - period)
 
             if s.frozen:
                 findings[at] = FROZEN
