@@ -12,13 +12,12 @@ from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
 
-from nocicept.connectors import mqtt
+from nocicept.connectors import mqtt, paho_tuning
 from nocicept.connectors.outbox import Outbox
 from nocicept.connectors.payloads import MOST_BYTES
 from nocicept.connectors.spool import Spool
 
-_GATHER_SECONDS = 0.005
-_IDLE_SECONDS = 0.01
+_GATHER_SECONDS = 0.008
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = (0.25, 5.0)
 _MOST_A_BATCH = 1024
@@ -59,9 +58,7 @@ class Link:
         # A batch near the largest yet may have filled the broker's window, and then waiting
         # only lets its queue overflow. Otherwise a short wait saves many disk flushes.
         self._largest_batch = max(self._largest_batch, count)
-        if count > 0.9 * self._largest_batch:
-            return 0
-        return _GATHER_SECONDS if count else _IDLE_SECONDS
+        return 0 if count > 0.9 * self._largest_batch else _GATHER_SECONDS
 
     def close(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -83,6 +80,7 @@ class Link:
             self._problem, self._retry_at = str(error), time.monotonic() + self._retry_after
             self._retry_after = min(2 * self._retry_after, _RETRY_SECONDS[1])
             return
+        paho_tuning.tune(self._client)
         self._client.on_publish = self._on_publish
         self._in_flight, self._last_alert, self._largest_batch = {}, 0, 0
         self._retry_after, self._problem = _RETRY_SECONDS[0], ""
@@ -102,9 +100,8 @@ class Link:
             self._spool.append([pair for m in arrived if (pair := self._to_store(m))], time.time())
             self._stored_at = time.monotonic()
         count = len(arrived)
-        if client:
-            for message in arrived:
-                client.ack(message.mid, message.qos)
+        if client and arrived:
+            paho_tuning.acknowledge(client, arrived)
         arrived.clear()
         return count
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from bytewax.inputs import (
@@ -18,7 +18,7 @@ from nocicept.contract import Batch
 
 _BYTES_A_POLL = 2**19
 _MESSAGES_A_POLL = 1024
-_POLL = timedelta(milliseconds=5)
+_POLL_SECONDS = 0.01
 _DRAIN_SECONDS = 2.0
 
 
@@ -35,7 +35,7 @@ class SpoolSource(
         self._position = 0
         self._snapshots: list[int] = []
         self._stop_at: tuple[int, float] | None = None
-        self._awake: datetime | None = None
+        self._poll_at = 0.0
 
     def list_parts(self) -> list[str]:
         return ["spool"]
@@ -53,12 +53,15 @@ class SpoolSource(
             self._stop_at = self._stop_at or (self._spool.end(), time.monotonic() + _DRAIN_SECONDS)
             if self._position >= self._stop_at[0] or time.monotonic() > self._stop_at[1]:
                 raise StopIteration
+        # Bytewax spins while it waits for `next_awake`, and this is its only input, so sleep here.
+        time.sleep(max(0, self._poll_at - time.monotonic()))
         batches, self._position = self._spool.read(self._position, _BYTES_A_POLL)
-        self._awake = None if batches else datetime.now(UTC) + _POLL
+        behind = batches and self._position < self._spool.end()
+        self._poll_at = 0 if behind else time.monotonic() + _POLL_SECONDS
         return [batches] if batches else []
 
-    def next_awake(self) -> datetime | None:
-        return self._awake
+    def next_awake(self) -> datetime:
+        return datetime.now(UTC)
 
     def snapshot(self) -> int:
         self._snapshots.append(self._position)

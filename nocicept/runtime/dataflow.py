@@ -1,5 +1,6 @@
 """The one dataflow. `run`, `replay`, `evaluate` and `demo` differ only in source and sink."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
@@ -19,6 +20,8 @@ def build(
     deployments: Sequence[Deployment], source: Source[list[Batch]], sink: Callable[[Report], None]
 ) -> Dataflow:
     """Checkpoints are stored under these step ids and this key, so they are part of that format."""
+    # Decoded rows hold no cycles, yet each few hundred would set off a scan of torch's heap.
+    gc.set_threshold(100_000)
     dataflow = Dataflow("nocicept")
     # Bytewax batches within a key, so a key is a shard of robots, which step as one array.
     shards = op.key_on("shard", op.input("input", dataflow, source), lambda _: "0")
