@@ -7,7 +7,7 @@ our own clock, so a replay decides the same.
 >>> clock = Clock(period=0.1)
 >>> rows = [(t,) for t in (1.1, 1.3, 1.2, 1.2, 9999.0, 1.4)]
 >>> [(row[0], step) for each in rows for row, step in clock.push(each)]
-[(1.1, 0), (1.2, 1), (1.3, 1), (1.2, 'duplicate'), (1.4, 1), (9999.0, 'time_jump')]
+[(1.1, 0), (1.2, 1), (1.3, 1), (1.2, 'late'), (1.4, 1), (9999.0, 'time_jump')]
 """
 
 import math

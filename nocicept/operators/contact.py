@@ -7,7 +7,8 @@ The error that it had while it was free is what remains unexplained.
 >>> expected = np.linspace(0, 1, 50)[:, None]
 >>> def unexplained(readings):
 ...     rows, afresh, sigmas = np.zeros(50, int), expected == 0, np.full((50, 1), 0.01)
-...     return round(contact(new_state(1, 1), rows, afresh, readings, expected, sigmas)[-1, 0])
+...     found = contact(new_state(1, 1), rows, afresh, readings, expected, sigmas, 0.01)
+...     return round(found[-1, 0])
 >>> unexplained(np.minimum(expected, 0.5)), unexplained(expected - 0.1)
 (1, 10)
 """
@@ -23,7 +24,8 @@ _AGREES = 2.0
 _MOST_PROGRESS = 0.75
 """How much of the drive's travel a soft object lets through."""
 _MOST_RECOIL = 0.15
-_CATCHING_UP = 0.7
+_RECOVERING = 0.7
+_RECOVERY_SECONDS = 1.0
 _TOLERANCE = 3.5
 _FREE_SAMPLES = 2
 
@@ -36,13 +38,20 @@ def new_state(robots: int, joints: int) -> Array:
 
 @njit(cache=True)
 def contact(
-    state: Array, robots: Array, afresh: Array, readings: Array, expected: Array, sigmas: Array
+    state: Array,
+    robots: Array,
+    afresh: Array,
+    readings: Array,
+    expected: Array,
+    sigmas: Array,
+    period: float,
 ) -> Array:
     """Returns the size of the error that contact cannot explain, in sigmas.
 
     `afresh` marks where a joint's past says nothing: a new run, or a reading known to be false.
     """
     unexplained = np.zeros(readings.shape)
+    fade = math.exp(-period / _RECOVERY_SECONDS)
     for row in range(len(readings)):
         for joint in range(readings.shape[1]):
             s, sigma, at = state[robots[row], joint], sigmas[row, joint], (row, joint)
@@ -52,8 +61,9 @@ def contact(
                 continue
             r, e = s.readings, s.expected
             if not s.anchored:
-                # An object may already be in hand.
-                s.free_reading, s.free_error, s.free_z, s.deepest = readings[at], 0.0, 0.0, 0.0
+                # An object may already be in hand, and pressed in a little.
+                s.free_reading = readings[at] + _MOST_RECOIL * (readings[at] - expected[at])
+                s.free_error = s.free_z = s.deepest = 0.0
                 r[:], e[:], s.free_for, s.anchored = readings[at], expected[at], 0, True
             r[0], r[1], r[2], r[3], r[4] = r[1], r[2], r[3], r[4], readings[at]
             e[0], e[1], e[2] = e[1], e[2], expected[at]
@@ -63,15 +73,16 @@ def contact(
 
             sent = model + s.free_error - s.free_reading
             progress = (reading - s.free_reading) * math.copysign(1, sent)
-            slack, short = _TOLERANCE * sigma, abs(sent) - progress
-            s.deepest = max(s.deepest, abs(error - s.free_error))
-            catching_up = slack < short < _CATCHING_UP * s.deepest
+            slack = _TOLERANCE * sigma
+            s.deepest = max(s.deepest * fade, abs(error - s.free_error))
+            # Just off an object, a joint catches up, overshoots and takes up its slack.
+            recovering = abs(error - s.free_error) < _RECOVERING * s.deepest
             recoiled = progress < -slack - _MOST_RECOIL * max(abs(sent), s.deepest)
-            kept_up = progress > slack + _MOST_PROGRESS * abs(sent) and not catching_up
-            s.free_for = s.free_for + 1 if recoiled or kept_up else 0
+            kept_up = progress > slack + _MOST_PROGRESS * abs(sent)
+            s.free_for = s.free_for + 1 if (recoiled or kept_up) and not recovering else 0
             resting = s.free_z > _AGREES and abs(sent) < sigma
             if abs(error) < _AGREES * sigma or s.free_for >= _FREE_SAMPLES or resting:
-                s.free_reading, s.free_error, s.deepest = reading, error, 0.0
+                s.free_reading, s.free_error = reading, error
                 s.free_z = abs(error) / sigma
             unexplained[at] = min(abs(error) / sigma, s.free_z)
     return unexplained

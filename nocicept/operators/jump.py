@@ -91,8 +91,9 @@ def jump(
             driven, step = model - s.expected, reading - s.reading
             s.activity = max(abs(driven) / elapsed, s.activity * _ACTIVITY_DECAY)
             usual = at_rest[joint] + per_activity[joint] * s.activity
+            # Unfamiliar motion changes the error fast, and a smoothed tracker falls behind it.
             doubt = _DOUBT_SHARE * doubts[row, joint]
-            usual = usual * math.sqrt(elapsed) + max(min(doubt, s.activity / 2), doubt / 10)
+            usual = usual * math.sqrt(elapsed) + max(min(doubt, s.activity / 2) / gain, doubt / 10)
 
             followed, coasted = model + s.error, s.position + s.speed * (elapsed + s.age)
             surprise = _beyond(reading, followed, coasted, s.position) / usual
@@ -109,6 +110,13 @@ def jump(
                 # sensor can show that apart from an outlier followed by contact.
                 carried = gain**2 * (reading - followed) / usual
                 surprise = carried if carried / s.first > surprise / s.first else surprise
+                if s.age == 1 and lurch / s.first > usual * (0.5 + 2 * (1 - gain) / abs(s.first)):
+                    # A second step like the first is a joint setting off.
+                    s.error += gain * (reading - followed)
+                    s.position += gain * (reading - s.position)
+                    s.speed += gain * (step / elapsed - s.speed)
+                    s.age, out.surprise[row, joint] = 0, 0.0
+                    continue
                 if surprise / s.first < _LASTS:
                     s.age, surprise = 0, out.surprise[row, joint]
             if not s.age and abs(surprise) > GATE:

@@ -8,7 +8,7 @@ A stalled joint also reads as the past did, so only a reading that keeps pace ad
 >>> rows, steps, delays = np.zeros(300, int), np.r_[0, np.ones(299, int)], delays_for(0.01)
 >>> score, delay = lateness(new_state(1, 1, delays), rows, steps, expected == 0,
 ...                         np.roll(expected, 20), expected, np.full((300, 1), 0.01), delays,
-...                         np.array([50.0]))
+...                         np.array([4.0]), np.array([50.0]))
 >>> score[-1], delay[-1]
 (array([50.]), array([20.]))
 """
@@ -22,13 +22,12 @@ from nocicept.contract import Array
 
 _DELAY_SECONDS = (0.04, 0.07, 0.11, 0.16, 0.24, 0.36, 0.55)
 _MOST_SAMPLES = 128
-_CLEAR_MISFIT = 4.0
-"""In sigmas. No sample counts for more than one that is this far out."""
 _NEAR_GAIN, _FAR_GAIN = 0.5, 0.2
 _MOVING = 0.2
 """In sigmas a sample."""
 _KEEPS_UP = 0.5
 _NEITHER = 0.2
+_REFUTES = 4.0
 _AGAINST = 3.0
 """How much more a sample that fits the present counts than one that fits the past."""
 
@@ -54,9 +53,14 @@ def lateness(
     expected: Array,
     sigmas: Array,
     delays: Array,
+    misfits: Array,
     ceilings: Array,
 ) -> tuple[Array, Array]:
-    """Returns the largest sum, held under `ceilings`, and the middle of its band in samples."""
+    """Returns the largest sum, held under `ceilings`, and the middle of its band in samples.
+
+    Load and friction also make a joint lag. `misfits` is the error, in sigmas, that they cannot
+    account for: much less counts for nothing, and more for no more.
+    """
     scores, found = np.zeros(readings.shape), np.zeros(readings.shape)
     length = delays[-1] + 1
     for row in range(len(readings)):
@@ -78,19 +82,26 @@ def lateness(
             s.far += _FAR_GAIN * (reading - s.far)
             speed = abs(s.near - s.far) / (1 / _FAR_GAIN - 1 / _NEAR_GAIN)
             least = max(_MOVING * sigma, _KEEPS_UP * speed)
-            now = min(abs(reading - model) / (_CLEAR_MISFIT * sigma), 1.0) ** 2
+            now, clear = abs(reading - model) / sigma, misfits[joint]
             for band in range(len(totals)):
                 # Negative indices wrap round the ring.
                 one, other = past[s.head - delays[band]], past[s.head - delays[band + 1]]
-                gap = max(0.0, min(one, other) - reading, reading - max(one, other))
-                then = min(gap / (_CLEAR_MISFIT * sigma), 1.0) ** 2
+                then = max(0.0, min(one, other) - reading, reading - max(one, other)) / sigma
                 speed_then = abs(one - other) / (delays[band + 1] - delays[band])
-                if then > now or then == 1:
-                    against = max(_AGAINST * (then - now), _NEITHER * (then == 1))
+                keeps_pace = min(speed, speed_then) > max(least, _KEEPS_UP * speed_then)
+                if then > min(now, clear):
+                    against = _AGAINST * (_cost(then, _REFUTES) - _cost(now, _REFUTES))
+                    against = max(against, _NEITHER * (then > _REFUTES))
                     totals[band] = max(0.0, totals[band] - against)
-                elif now > 0.5 and min(speed, speed_then) > max(least, _KEEPS_UP * speed_then):
-                    totals[band] = min(totals[band] + now - then, ceilings[joint])
+                elif keeps_pace and _cost(now, clear) > 0.5:
+                    evidence = _cost(now, clear) - _cost(then, clear)
+                    totals[band] = min(totals[band] + evidence, ceilings[joint])
                 if totals[band] > scores[row, joint]:
                     scores[row, joint] = totals[band]
                     found[row, joint] = (delays[band] + delays[band + 1]) / 2
     return scores, found
+
+
+@njit(cache=True)
+def _cost(misfit: float, most: float) -> float:
+    return min(misfit / most, 1.0) ** 2

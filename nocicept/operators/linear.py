@@ -38,6 +38,8 @@ def free_spread(errors: Array, moving: Array) -> Array:
 
 def choose_drivers(features: Array, joint: Array, moving: Array, folds: Array) -> list[int]:
     """The channels of `features` (rows, channels, per channel) that predict `joint`, best first."""
+    if not np.ptp(joint):
+        return []
     weights = np.where(moving, 1, _UNPROVEN)
     for _ in range(2):
         drivers = _greedy_drivers(features, joint, folds, weights)

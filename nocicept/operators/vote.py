@@ -20,7 +20,7 @@ WARM_UP_SECONDS = 0.5
 _AWAY, _BACK = 1, -1
 _AGREES = 1.5
 _IN_BAND = 2.5
-_SETTLED_SECONDS = 0.3
+_SETTLED_SECONDS = (0.3, 3.0)
 _WARY_SECONDS = 1.0
 _WARY_LATE = 0.3
 _HOME_SECONDS = 2.0
@@ -48,7 +48,9 @@ class Scores(NamedTuple):
 
 def new_state(robots: int, joints: int) -> Array:
     latches = [(name, "?") for name in ("frozen", "noisy", "late", "off")]
-    numbers = [(name, "f8") for name in ("jumped_by", "home", "settled", "warm_up", "wary")]
+    numbers = [
+        (name, "f8") for name in ("jumped_by", "home", "settled", "patience", "warm_up", "wary")
+    ]
     return np.zeros((robots, joints), [*numbers, *latches, ("was_frozen", "i8"), ("agrees", "i8")])
 
 
@@ -78,10 +80,10 @@ def vote(
             s.frozen = stopped or (s.frozen and scores.repeats[at] > 0)
             s.noisy = scores.noise[at] > limit.noise * (0.5 if s.noisy or s.wary else 1.0)
             s.late = scores.late[at] > limit.late * (_WARY_LATE if s.late or s.wary else 1.0)
-            level = scores.level[at]
+            level = min(scores.level[at], scores.unexplained[at])
             s.agrees = s.agrees + 1 if level < _AGREES else 0
-            s.off |= min(level, scores.unexplained[at]) > limit.level
-            s.off = (s.off or scores.offset[at] > limit.offset) and s.agrees < lasting
+            s.off |= level > limit.level or scores.offset[at] > limit.offset
+            s.off &= s.agrees < lasting
 
             going = 0
             erratic = s.noisy and scores.quiet[at] < QUIET_SAMPLES
@@ -107,7 +109,7 @@ def vote(
                 findings[at] = JUMPED
             elif s.late:
                 # A joint at rest reads right however late, which neither shows nor clears it.
-                findings[at] = UNSURE if s.agrees and abs(error) < _IN_BAND * sigma else LATE
+                findings[at] = LATE if scores.level[at] > _AGREES else UNSURE
             elif s.off:
                 findings[at] = OFF
     return findings
@@ -126,7 +128,9 @@ def _follow_jump(
     # On an object the error is not near zero either side of a fault, so look at the jump itself.
     undoes = abs(size + s.jumped_by) < abs(s.jumped_by) / 2
     thaws = s.was_frozen and abs(after) < abs(before)
-    was_faulty = s.jumped_by or s.late or s.off or s.noisy or abs(before) > band
+    # A slip must not undo a much larger jump.
+    was_faulty = abs(size) > abs(s.jumped_by) / 3 if s.jumped_by else s.off or abs(before) > band
+    was_faulty = was_faulty or s.late or s.noisy
     if (lands and was_faulty) or undoes or thaws:
         if age == lasting:
             s.jumped_by, s.late, s.off = 0.0, False, False
@@ -137,6 +141,11 @@ def _follow_jump(
         return 0
     if age == lasting and not s.jumped_by:
         s.jumped_by, s.settled, s.home = size, 0.0, min(max(before, -band), band)
+        # The model's own error can hide a jump of its size for a while, so a clear one waits.
+        hideable = abs(size) < limit.level * sigma
+        s.patience = min(
+            _SETTLED_SECONDS[0] * (score / needed) ** 2, _SETTLED_SECONDS[int(hideable)]
+        )
     return _AWAY
 
 
@@ -146,5 +155,5 @@ def _settle(s: Any, limit: Any, error: float, sigma: float, period: float) -> No
     s.home *= max(0.0, 1 - period / _HOME_SECONDS)
     near = abs(error - s.home) < min(max(abs(s.jumped_by) / 2, limit.step), limit.level * sigma)
     s.settled = s.settled + period if near else max(0.0, s.settled - 2 * period)
-    if s.settled > _SETTLED_SECONDS:
+    if s.settled > s.patience:
         s.jumped_by = 0.0

@@ -13,15 +13,16 @@ from nocicept.operators import jump, linear, tail
 
 _BLOCK_SECONDS = 1.0
 _LEAST = {
-    "level": (4.0, 9.0),
+    "level": (4.0, 14.0),
     "offset": (3.0, 4.5),
     "jump": (3.5, 7.0),
-    "noise": (7.0, 13.0),
+    "noise": (7.0, 14.0),
     "frozen": (6.0, 8.0),
     "late": (8.0, 25.0),
 }
 """The lowest thresholds, however tidy the data: for a joint whose error is all sensor noise, and
 for one whose error is all the model's. Noise averages out and tomorrow's is like today's."""
+_LATE_MISFIT = (4.0, 16.0)
 _LEAST_STEP = 1.5
 """In sigmas. A smaller jump could never be told from the model's error again."""
 _NEVER = 1e9
@@ -47,8 +48,11 @@ def calibrate(
     readings, steps, expected, judged, _ = data
     count = readings.shape[1]
     activity = _activity(data)
-    fitted = [_error_model(data, activity[:, j], j, floor[j]) for j in range(count)]
+    flickers = _flickers(readings, activity)
+    fitted = [_error_model(data, activity[:, j], j, floor[j], flickers[j]) for j in range(count)]
     joints = {name: np.array([each[name] for each in fitted]) for name in fitted[0]}
+    modelled = 1 - flickers * np.minimum(joints["at_rest"] / joints["sigma"], 1) ** 2
+    joints["misfit"] = np.interp(modelled, (0, 1), _LATE_MISFIT)
     stored = {name: values.tolist() for name, values in (joints | {"gripper": grippers}).items()}
     calibration = {"joints": stored, "thresholds": {name: [_NEVER] * count for name in _LEAST}}
     scorer = Scorer(calibration, period)
@@ -72,7 +76,6 @@ def calibrate(
     # The budget is shared evenly among the joints and their tests.
     chance = false_incidents_per_day * _BLOCK_SECONDS / 86_400 / (count * len(triggers))
     block = max(1, round(_BLOCK_SECONDS / period))
-    modelled = 1 - np.minimum(joints["at_rest"] / joints["sigma"], 1) ** 2
     thresholds = {
         name: np.maximum(
             tail.threshold(tail.block_peaks(score[judged], block), chance),
@@ -83,7 +86,7 @@ def calibrate(
     # A spike alone raises no incident, so the worst healthy outlier is bar enough.
     thresholds["spike"] = (scores.jump * away)[judged].max(0)
     thresholds["step"] = step
-    thresholds["repeats"] = _most_repeats(readings, activity, scores.repeats, scorer.lasting)
+    thresholds["repeats"] = np.where(flickers, scorer.lasting + 3 * scores.repeats.max(0), _NEVER)
     return calibration | {"thresholds": {k: v.tolist() for k, v in thresholds.items()}}
 
 
@@ -93,18 +96,24 @@ def _activity(data: HeldOut) -> Array:
     return jump.jump(jump.new_state(1, len(ones)), *given, ones, ones, ones, 1).activity
 
 
-def _error_model(data: HeldOut, activity: Array, joint: int, floor: float) -> dict[str, float]:
+def _error_model(
+    data: HeldOut, activity: Array, joint: int, floor: float, flickers: bool
+) -> dict[str, float]:
     """How large one joint's error is when it is free, and how much it changes in a sample."""
     errors = data.readings[:, joint] - data.expected.joints[:, joint]
     moving = data.moving[:, joint]
     free = moving | (np.abs(errors) <= linear.HELD_SPREADS * linear.robust_spread(errors[moving]))
     # Its arrival at an object and its departure are not free motion either.
-    free = minimum_filter1d(free, _CONTACT_MARGIN) | (free.mean() < 0.3)
-    rows = np.flatnonzero(data.judged & free)[:: 1 + len(errors) // _FITTED_ROWS]
+    clear = data.judged & minimum_filter1d(free, _CONTACT_MARGIN)
+    rows = np.flatnonzero(clear if clear.mean() > 0.2 else data.judged & free)[
+        :: 1 + len(errors) // _FITTED_ROWS
+    ]
     deviation = data.expected.deviation[rows, joint]
     least, weight = _fit_spread(errors[rows], deviation, floor, np.hypot)
-    changes = {g: lfilter([1, -1], [1, g - 1], errors)[rows] for g in _GAINS}
-    gain = min(_GAINS, key=lambda g: np.median(np.abs(changes[g])) + np.abs(changes[g]).mean())
+    changes = {
+        g: lfilter([1, -1], [1, g - 1], errors)[rows] for g in (_GAINS if flickers else [1.0])
+    }
+    gain = min(changes, key=lambda g: np.median(np.abs(changes[g])) + np.abs(changes[g]).mean())
     at_rest, per_activity = _fit_spread(changes[gain], activity[rows], floor, np.add)
     return {
         "sigma": float(np.median(np.hypot(least, weight * deviation))),
@@ -130,10 +139,9 @@ def _fit_spread(values: Array, cause: Array, floor: float, combine: Any) -> tupl
     return min(candidates)[1:]
 
 
-def _most_repeats(readings: Array, activity: Array, repeats: Array, lasting: int) -> Array:
-    """A sensor that flickers even at rest cannot repeat for long. Any other may, for ever."""
+def _flickers(readings: Array, activity: Array) -> Array:
+    """Which sensors are noisy even at rest. Those gain from smoothing, and never repeat for long."""
     change = np.diff(readings, axis=0)
     zigzag = change[1:] * change[:-1] < 0
     calm = activity[2:] <= np.quantile(activity, 0.3, axis=0)
-    flickers = (zigzag & calm).sum(0) > 0.4 * calm.sum(0)
-    return np.where(flickers, lasting + 3 * repeats.max(0), _NEVER)
+    return (zigzag & calm).sum(0) > 0.4 * calm.sum(0)

@@ -49,7 +49,8 @@ class Scorer:
         noisy, quiet = noise.noise(state["noise"], *rows, jumps.roughness, self._ceilings["noise"])
         afresh = (jumps.age == self.lasting) & (jumps.score > self._limit["jump"])
         afresh |= (noisy > self._limit["noise"]) | (steps == 0)[:, None]
-        unexplained = contact.contact(state["contact"], robots, afresh, *pair, sigma)
+        unexplained = contact.contact(state["contact"], robots, afresh, *pair, sigma, self._period)
+        late = self._delays, of["misfit"], self._ceilings["late"]
         scores = Scores(
             error,
             sigma,
@@ -65,8 +66,6 @@ class Scorer:
             noisy,
             quiet,
             *freeze.freeze(state["freeze"], *rows, *pair, sigma, of["gripper"]),
-            *lateness.lateness(
-                state["lateness"], *rows, afresh, *pair, sigma, self._delays, self._ceilings["late"]
-            ),
+            *lateness.lateness(state["lateness"], *rows, afresh, *pair, sigma, *late),
         )
         return scores, jumps.surprise
