@@ -59,7 +59,7 @@ class Layout(msgspec.Struct, frozen=True):
     """The length of each vector input in use."""
 
     def __str__(self) -> str:
-        widths = ", ".join(f"{name} × {width}" for name, width in self.widths.items())
+        widths = ", ".join(f"{width} {name}" for name, width in self.widths.items())
         return f"{widths} at {1 / self.period:.3g} Hz"
 
 

@@ -1,5 +1,7 @@
+import json
 import textwrap
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -42,7 +44,7 @@ def show(
     for flow in _load(config_file, name).flows.values():
         chosen = flow.store.resolve(version)
         if as_json:
-            print(msgspec.json.encode(flow.store.load(chosen)[0]).decode())
+            print(json.dumps(msgspec.to_builtins(flow.store.load(chosen)[0])))
         else:
             describe(flow, chosen)
 
@@ -68,7 +70,7 @@ def describe(flow: "FlowConfig", version: str) -> None:
         print(textwrap.fill(note, 100, initial_indent="- ", subsequent_indent="  "))
 
 
-def _load(config_file: Any, name: str | None) -> "Config":
+def _load(config_file: Path, name: str | None) -> "Config":
     from nocicept.runtime import config
 
     return config.load(config_file, name)

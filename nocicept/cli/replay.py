@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from typing import Annotated
 
@@ -38,7 +39,7 @@ def command(
         for _, event in report.events:
             totals["incidents"] += event.state == "firing"
             line = f"{event.t:.3f} {event.headline()}"
-            print(msgspec.json.encode(event).decode() if as_json else line, flush=True)
+            print(json.dumps(msgspec.to_builtins(event)) if as_json else line, flush=True)
 
     with progress_bar() as progress:
         batches = datasets.for_flows(recordings.read(files, progress), flows)

@@ -30,7 +30,7 @@ class _SharedTableProperties(Properties):
 
 def tune(client: Client) -> None:
     """From here on, poll `loop_read`: `select` cannot see what has been read ahead."""
-    _packet.Properties = _SharedTableProperties  # type: ignore[attr-defined, misc]
+    _packet.Properties = _SharedTableProperties  # type: ignore[attr-defined]
     # Paho pokes this socket for every packet that it queues, to wake a `loop` that we do not run.
     client._reset_sockets(sockpair_only=True)
     receive, ahead = client._sock_recv, BytesIO()

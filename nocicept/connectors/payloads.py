@@ -86,7 +86,7 @@ class Codec:
         return row
 
     def _decode_loosely(self, payload: bytes) -> list[tuple[Any, ...]]:
-        """For NaN, nested fields, and a batch in which only some samples are bad."""
+        """For NaN, numbers as text, nested fields, and a batch with some bad samples."""
         try:
             document = json.loads(payload, parse_constant=lambda _: None, parse_float=_finite)
         except (ValueError, RecursionError) as error:
@@ -101,12 +101,16 @@ class Codec:
         found = {key: _look_up(document, key) for key in self._keys.values()}
         present = {key: value for key, value in found.items() if value is not None}
         try:
-            return self._checked(msgspec.convert(present, self._sample))
+            sample = msgspec.convert(present, self._sample, strict=False)
         except msgspec.ValidationError as error:
             if "missing required field" not in str(error):
                 return Refusal("wrong_type", str(error))
             key, has = str(error).partition("field ")[2], json.dumps(list(document)[:8])[:200]
             return Refusal("missing_field", f"a sample has no {key}, only {has}")
+        for each in (each for each in self.inputs if each.type is None and not each.may_be_lost):
+            if not all(map(math.isfinite, getattr(sample, each.name) or ())):
+                return Refusal("wrong_type", f"`{self._keys[each.name]}` holds a NaN or infinity")
+        return self._checked(sample)
 
 
 def _finite(text: str) -> float | None:

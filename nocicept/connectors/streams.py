@@ -86,7 +86,7 @@ class BatchSource(DynamicSource[list[Batch]], StatelessSourcePartition[list[Batc
                 weight += 1 + sum(1 + len(each.payload) // 1024 for each in taken[-1].messages)
         except StopIteration:
             pass
-        except (Exception, KeyboardInterrupt) as error:
+        except Exception as error:
             self.error = error
         if not taken:
             raise StopIteration

@@ -70,6 +70,10 @@ def vote(
         for joint in range(len(thresholds)):
             s, limit, at = state[robots[row], joint], thresholds[joint], (row, joint)
             error, sigma = scores.error[at], scores.sigma[at]
+            if s.off and not steps[row]:
+                # A new run cannot tell this error from contact, so it must see the error gone.
+                s.jumped_by, s.home = limit.offset * sigma, 0.0
+                s.off, s.settled, s.patience = False, 0.0, _SETTLED_SECONDS[0]
             s.warm_up = max(0.0, s.warm_up - period) if steps[row] else WARM_UP_SECONDS
             if s.warm_up or math.isnan(error):
                 findings[at] = UNSURE if s.warm_up else MISSING

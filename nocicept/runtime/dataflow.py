@@ -1,6 +1,7 @@
 """The one dataflow. `run`, `replay`, `evaluate` and `demo` differ only in source and sink."""
 
 import gc
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
@@ -47,6 +48,13 @@ def replay(
         except OSError as error:
             source.error = error
 
-    cli_main(build(deployments, source, guarded), epoch_interval=timedelta(seconds=1))
+    def interrupt(*_: object) -> None:
+        source.error = KeyboardInterrupt()
+
+    before = signal.signal(signal.SIGINT, interrupt)
+    try:
+        cli_main(build(deployments, source, guarded), epoch_interval=timedelta(seconds=1))
+    finally:
+        signal.signal(signal.SIGINT, before)
     if source.error:
         raise source.error

@@ -17,6 +17,7 @@ from nocicept.runtime.config import FlowConfig
 from nocicept.runtime.intake import Intake
 
 _PEEKED_SAMPLES = 4000
+_MOST_NUMBERS = 100_000_000
 _SLOWEST_PERIOD = 1.5
 _log = logging.getLogger(__name__)
 
@@ -95,9 +96,15 @@ def load(config: FlowConfig, layout: Layout, files: Sequence[Path], report: Prog
     intake = Intake(config, layout, lambda *_: None, on_refusal, keep_labels=True)
     parts: dict[int, list[Samples]] = defaultdict(list)
 
+    kept, most = 0, _MOST_NUMBERS // max(1, sum(layout.widths.values()))
+
     def collect() -> None:
+        nonlocal kept
         if taken := intake.take():
             robots, samples = taken
+            if (kept := kept + len(samples)) > most:
+                hours = most * layout.period / 3600
+                raise InputError(f"the recordings hold over {hours:.0f} robot-hours. Choose fewer")
             for robot in np.unique(robots).tolist():
                 parts[robot].append(samples[robots == robot])
 
@@ -106,10 +113,9 @@ def load(config: FlowConfig, layout: Layout, files: Sequence[Path], report: Prog
         if intake.waiting() > 8192:
             collect()
     collect()
-    if not parts:
-        raise InputError(
-            f"{files[0]}: no sample fits: {next(iter(examples.values()), 'it is empty')}"
-        )
+    if refused.total() >= kept:
+        cause = examples[refused.most_common(1)[0][0]] if refused else "there are none"
+        raise InputError(f"{files[0]}: most samples are unusable: {cause}")
     for reason, count in refused.items():
         _log.warning("skipped %d samples: %s", count, examples[reason])
     return [

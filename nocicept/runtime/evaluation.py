@@ -1,5 +1,6 @@
 """Scores a model through the dataflow, on labelled runs or on healthy ones with injected faults."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,7 @@ HEALTHY = "healthy"
 _LEAD_SECONDS, _REST_SECONDS = 1.0, 4.5
 """Before a run's first fault, and after each one for its incident to close."""
 _MOST_PASSES = 12
+_log = logging.getLogger(__name__)
 
 Figures = dict[str, dict[str, dict[str, float | None]]]
 """By condition, then by method."""
@@ -103,6 +105,8 @@ class Evaluation:
                     ]
                     self._score(kind, faulted.samples, episodes, unfaulted=run)
                     placed += len(planned)
+            if not placed:
+                _log.warning("no run is long enough for %s. Lower --seconds", kind)
 
     def figures(self) -> Figures:
         return {

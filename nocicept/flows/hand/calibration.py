@@ -1,5 +1,7 @@
 """Sets each joint's error model and thresholds, from runs that the network has not seen."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ _GAINS = (0.15, 0.25, 0.4, 0.6, 0.8, 1.0)
 _TAIL = 4
 _CONTACT_MARGIN = 61
 _FITTED_ROWS = 30_000
+_CHUNK = 50_000
 
 
 class HeldOut(NamedTuple):
@@ -45,10 +48,9 @@ def calibrate(
     data: HeldOut, floor: Array, grippers: Array, period: float, false_incidents_per_day: float
 ) -> dict[str, Any]:
     """`floor` is each joint's resolution."""
-    readings, steps, expected, judged, _ = data
-    count = readings.shape[1]
+    count = data.readings.shape[1]
     activity = _activity(data)
-    flickers = _flickers(readings, activity)
+    flickers = _flickers(data.readings, activity)
     fitted = [_error_model(data, activity[:, j], j, floor[j], flickers[j]) for j in range(count)]
     joints = {name: np.array([each[name] for each in fitted]) for name in fitted[0]}
     modelled = 1 - flickers * np.minimum(joints["at_rest"] / joints["sigma"], 1) ** 2
@@ -56,44 +58,65 @@ def calibrate(
     stored = {name: values.tolist() for name, values in (joints | {"gripper": grippers}).items()}
     calibration = {"joints": stored, "thresholds": {name: [_NEVER] * count for name in _LEAST}}
     scorer = Scorer(calibration, period)
-    state, robots = scorer.new_state(1), np.zeros(len(steps), int)
-    scores, surprise = scorer.step(state, robots, steps, readings, expected)
-
     step = _LEAST_STEP * joints["sigma"]
-    away = np.abs(scores.error_before + scores.jump_size) > np.abs(scores.error_before)
-    away &= np.abs(scores.jump_size) > step
-    lasted = scores.jump * (away & (scores.jump_age == scorer.lasting))
-    # Where noise is slight, any one surprise could have lasted. That fills in a sparse tail.
-    could_have = np.abs(surprise) * joints["gain"] ** 2 * (scores.jump_age == 0)
-    triggers = {
-        "level": np.minimum(scores.level, scores.unexplained),
-        "offset": scores.offset,
-        "jump": np.maximum(lasted, could_have),
-        "noise": scores.noise,
-        "frozen": scores.frozen,
-        "late": scores.late,
-    }
+    peaks = _healthy_peaks(
+        data, scorer, step, joints["gain"], max(1, round(_BLOCK_SECONDS / period))
+    )
+
     # The budget is shared evenly among the joints and their tests.
-    chance = false_incidents_per_day * _BLOCK_SECONDS / 86_400 / (count * len(triggers))
-    block = max(1, round(_BLOCK_SECONDS / period))
+    chance = false_incidents_per_day * _BLOCK_SECONDS / 86_400 / (count * len(_LEAST))
     thresholds = {
-        name: np.maximum(
-            tail.threshold(tail.block_peaks(score[judged], block), chance),
-            np.interp(modelled, (0, 1), _LEAST[name]),
-        )
-        for name, score in triggers.items()
+        name: np.maximum(tail.threshold(peaks[name], chance), np.interp(modelled, (0, 1), least))
+        for name, least in _LEAST.items()
     }
     # A spike alone raises no incident, so the worst healthy outlier is bar enough.
-    thresholds["spike"] = (scores.jump * away)[judged].max(0)
+    thresholds["spike"] = peaks["spike"].max(0)
     thresholds["step"] = step
-    thresholds["repeats"] = np.where(flickers, scorer.lasting + 3 * scores.repeats.max(0), _NEVER)
+    thresholds["repeats"] = np.where(flickers, scorer.lasting + 3 * peaks["repeats"].max(0), _NEVER)
     return calibration | {"thresholds": {k: v.tolist() for k, v in thresholds.items()}}
 
 
+def _in_chunks(data: HeldOut) -> Iterator[tuple[Array, Array, Array, Expected, Array]]:
+    """Robots, steps, readings, expectation and `judged`, a few at a time to bound memory."""
+    for start in range(0, len(data.steps), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        steps, expected = data.steps[rows], Expected(*(each[rows] for each in data.expected))
+        yield np.zeros_like(steps), steps, data.readings[rows], expected, data.judged[rows]
+
+
+def _healthy_peaks(
+    data: HeldOut, scorer: Scorer, step: Array, gain: Array, block: int
+) -> dict[str, Array]:
+    state, peaks = scorer.new_state(1), defaultdict(list)
+    for robots, steps, readings, expected, judged in _in_chunks(data):
+        scores, surprise = scorer.step(state, robots, steps, readings, expected)
+        away = np.abs(scores.error_before + scores.jump_size) > np.abs(scores.error_before)
+        spikes = scores.jump * (away & (np.abs(scores.jump_size) > step))
+        # Where noise is slight, any one surprise could have lasted. That fills in a sparse tail.
+        could_have = np.abs(surprise) * gain**2 * (scores.jump_age == 0)
+        triggers = {
+            "level": np.minimum(scores.level, scores.unexplained),
+            "offset": scores.offset,
+            "jump": np.maximum(spikes * (scores.jump_age == scorer.lasting), could_have),
+            "noise": scores.noise,
+            "frozen": scores.frozen,
+            "late": scores.late,
+            "spike": spikes,
+            "repeats": scores.repeats,
+        }
+        for name, score in triggers.items():
+            peaks[name].append(tail.block_peaks(score[judged], block))
+    return {name: np.concatenate(parts) for name, parts in peaks.items()}
+
+
 def _activity(data: HeldOut) -> Array:
-    ones, robots = np.ones(data.readings.shape[1]), np.zeros(len(data.steps), int)
-    given = robots, data.steps, data.readings, data.expected.joints, data.expected.doubt
-    return jump.jump(jump.new_state(1, len(ones)), *given, ones, ones, ones, 1).activity
+    ones = np.ones(data.readings.shape[1])
+    state = jump.new_state(1, len(ones))
+    parts = (
+        jump.jump(state, robots, steps, readings, model.joints, model.doubt, ones, ones, ones, 1)
+        for robots, steps, readings, model, _ in _in_chunks(data)
+    )
+    return np.concatenate([part.activity for part in parts])
 
 
 def _error_model(
@@ -140,7 +163,7 @@ def _fit_spread(values: Array, cause: Array, floor: float, combine: Any) -> tupl
 
 
 def _flickers(readings: Array, activity: Array) -> Array:
-    """Which sensors are noisy even at rest. Those gain from smoothing, and never repeat for long."""
+    """Which sensors are noisy even at rest. Those need smoothing, and never repeat for long."""
     change = np.diff(readings, axis=0)
     zigzag = change[1:] * change[:-1] < 0
     calm = activity[2:] <= np.quantile(activity, 0.3, axis=0)
