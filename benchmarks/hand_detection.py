@@ -17,7 +17,7 @@ from nocicept.runtime.deployment import Deployment
 from nocicept.runtime.evaluation import OURS, Evaluation, Plan
 
 TEST_SEEDS = 10_000
-HEALTHY_HOURS = 96
+HEALTHY_HOURS = 72
 SHOWN = (
     "f1",
     "f1_all_samples",

@@ -24,8 +24,19 @@ Recordings = Annotated[
 Version = Annotated[
     str | None, typer.Option("--model", metavar="VERSION", help="Instead of the active version.")
 ]
+
+
+def _a_size(size: float | None) -> float | None:
+    if size is not None and not 0 < abs(size) < 1e9:
+        raise typer.BadParameter("it must be a number other than 0")
+    return size
+
+
 Size = Annotated[
-    float | None, typer.Option(help="The bias, in the data's units. Default: 10σ of that joint.")
+    float | None,
+    typer.Option(
+        callback=_a_size, help="The bias, in the data's units. Default: 10σ of that joint."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _LINE_EVERY_SECONDS = 5

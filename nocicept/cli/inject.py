@@ -17,7 +17,7 @@ from nocicept.cli.common import (
 def command(
     name: FlowName,
     paths: Recordings,
-    out: Annotated[Path, typer.Option("--output", "-o", help="A new .jsonl or .mcap file.")],
+    out: Annotated[Path, typer.Option("--output", "-o", help="A new .jsonl file.")],
     channel: Annotated[str, typer.Option(help="The sensor, such as joint3.")],
     fault: Annotated[str, typer.Option(help="Its kind, or several as bias+loss.")] = "bias",
     at: Annotated[float, typer.Option(min=0, help="Seconds into each run.")] = 5.0,

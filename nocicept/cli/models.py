@@ -64,7 +64,8 @@ def describe(flow: "FlowConfig", version: str) -> None:
     print(f"  trained   {manifest.created}")
     print(f"  stream    {manifest.layout}")
     print(f"  data      {data.samples:,} samples in {data.runs} runs, sha256 {data.sha256[:16]}")
-    print(f"  settings  {', '.join(f'{k} = {v}' for k, v in manifest.settings.items())}")
+    settings = (f"{key} = {value}" for key, value in manifest.settings.items() if value is not None)
+    print(f"  settings  {', '.join(settings)}")
     print(f"  scores    {', '.join(f'{k} = {v:.3g}' for k, v in manifest.scores.items())}\n")
     for note in manifest.notes:
         print(textwrap.fill(note, 100, initial_indent="- ", subsequent_indent="  "))

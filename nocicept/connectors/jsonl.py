@@ -48,7 +48,7 @@ def read(file: BinaryIO, path: Path) -> Iterator[Batch]:
                     "%s is cut off in line %d; the lines before it are whole", path, number
                 )
                 continue
-            cause = "the file is a JSON array" if begins == "[" and not started else error
+            cause = "the file is a JSON array" if begins == "[" and number == 1 else error
             bad, first_bad = bad + 1, first_bad or f"line {number}: {cause}"
         if len(messages) == _LINES_A_BATCH or size > MOST_BYTES:
             yield Batch(messages, None)

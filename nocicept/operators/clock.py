@@ -25,8 +25,12 @@ HARMLESS = ("duplicate", "late")
 _HOLD = 4
 _GAP_PERIODS = 10
 _LATE_SECONDS = 1.0
-_PACES = (0.7, 1.45)
-"""How far the stream's period may be from the model's, as a ratio."""
+_PACES = (0.7, 1.65)
+"""How far the stream's period may be from the model's, as a ratio.
+
+No step counts for more than two periods, so lost samples do not look like a slower stream.
+"""
+_STOPPED_SECONDS = 2.0
 _PACE_GAIN = 1 / 32
 
 
@@ -37,6 +41,7 @@ class Clock:
         self.pace = 1.0
         self.whole_seconds = False
         self.refusing = False
+        self.repeats = 0
         self.held: list[Row] = []
 
     def push(self, row: Row) -> list[Outcome]:
@@ -47,9 +52,9 @@ class Clock:
             return [self._release(row, 0)]
         if not self._follows(row):
             if ahead == 0 or (row[0] % 1 and any(row[0] == held[0] for held in self.held)):
-                return [(row, "duplicate")]
+                return [self._repeat(row, "duplicate")]
             if -max(_LATE_SECONDS, _GAP_PERIODS * self.period) <= ahead < 0:
-                return [(row, "late")]
+                return [self._repeat(row, "late")]
         insort(self.held, row, key=itemgetter(0))
         outcomes = self._drain(insist=len(self.held) > _HOLD)
         if any(released is row for released, _ in outcomes):
@@ -64,6 +69,11 @@ class Clock:
         outcomes += [(row, "time_jump") for row in self.held]
         self.held, self.last, self.pace = [], -math.inf, 1.0
         return outcomes
+
+    def _repeat(self, row: Row, reason: str) -> Outcome:
+        self.repeats += 1
+        stopped = self.repeats > max(_STOPPED_SECONDS / self.period, _GAP_PERIODS)
+        return row, "clock_stopped" if stopped else reason
 
     def _follows(self, row: Row) -> bool:
         ahead = row[0] - self.last
@@ -106,7 +116,7 @@ class Clock:
         if self.whole_seconds or not steps:
             self.whole_seconds = t % 1 == 0 and self.period < 0.75
         if not (self.whole_seconds and steps):
-            self.pace += _PACE_GAIN * (min(abs(t - self.last) / self.period, 4) - self.pace)
-        self.last = t
+            self.pace += _PACE_GAIN * (min(abs(t - self.last) / self.period, 2) - self.pace)
+        self.last, self.repeats = t, 0
         was_refusing, self.refusing = self.refusing, not _PACES[0] < self.pace < _PACES[1]
         return row, "rate" if self.refusing else 0 if was_refusing else steps

@@ -4,16 +4,21 @@ An object can only stop a joint short. So error that has built up since the join
 freely is put down to contact, for as long as the joint stays well short of where it was sent.
 The error that it had while it was free is what remains unexplained.
 
+Nor can an object hold a joint on both sides. One that is short one way and then the other, with
+no free stride between, is trapped: its sensor no longer follows it.
+
 >>> expected = np.linspace(0, 1, 50)[:, None]
 >>> def unexplained(readings):
 ...     rows, afresh, sigmas = np.zeros(50, int), expected == 0, np.full((50, 1), 0.01)
-...     found = contact(new_state(1, 1), rows, afresh, readings, expected, sigmas, 0.01)
-...     return round(found[-1, 0])
+...     found = contact(new_state(1, 1), rows, afresh, readings, expected, sigmas,
+...                     np.array([[0.0], [1.0]]), 0.01)
+...     return round(found[0][-1, 0])
 >>> unexplained(np.minimum(expected, 0.5)), unexplained(expected - 0.1)
 (1, 10)
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -28,12 +33,16 @@ _RECOVERING = 0.7
 _RECOVERY_SECONDS = 1.0
 _TOLERANCE = 3.5
 _FREE_SAMPLES = 2
+_STRIDE = 8.0
+_PRESSED = 5.0
 
 
 def new_state(robots: int, joints: int) -> Array:
     numbers = [(name, "f8") for name in ("free_reading", "free_error", "free_z", "deepest")]
+    numbers += [(name, "f8") for name in ("stride_reading", "stride_model", "heading", "pressed")]
+    flags = [("anchored", "?"), ("trapped", "?")]
     recent = [("readings", "f8", 5), ("expected", "f8", 3)]
-    return np.zeros((robots, joints), [*numbers, *recent, ("free_for", "i8"), ("anchored", "?")])
+    return np.zeros((robots, joints), [*numbers, *recent, *flags, ("free_for", "i8")])
 
 
 @njit(cache=True)
@@ -44,13 +53,16 @@ def contact(
     readings: Array,
     expected: Array,
     sigmas: Array,
+    reach: Array,
     period: float,
-) -> Array:
-    """Returns the size of the error that contact cannot explain, in sigmas.
+) -> tuple[Array, Array]:
+    """Returns the size of the error that contact cannot explain, in sigmas, and who is trapped.
 
     `afresh` marks where a joint's past says nothing: a new run, or a reading known to be false.
+    `reach` holds each joint's lowest and highest healthy reading.
     """
     unexplained = np.zeros(readings.shape)
+    trapped = np.zeros(readings.shape, np.bool_)
     fade = math.exp(-period / _RECOVERY_SECONDS)
     for row in range(len(readings)):
         for joint in range(readings.shape[1]):
@@ -63,7 +75,11 @@ def contact(
             if not s.anchored:
                 # An object may already be in hand, and pressed in a little.
                 s.free_reading = readings[at] + _MOST_RECOIL * (readings[at] - expected[at])
-                s.free_error = s.free_z = s.deepest = 0.0
+                s.free_error = s.deepest = s.heading = s.pressed = 0.0
+                s.stride_reading, s.stride_model, s.trapped = readings[at], expected[at], False
+                # But not in a place that neither the joint nor its drive has ever been.
+                low, high = min(reach[0, joint], expected[at]), max(reach[1, joint], expected[at])
+                s.free_z = max(0.0, low - readings[at], readings[at] - high) / sigma
                 r[:], e[:], s.free_for, s.anchored = readings[at], expected[at], 0, True
             r[0], r[1], r[2], r[3], r[4] = r[1], r[2], r[3], r[4], readings[at]
             e[0], e[1], e[2] = e[1], e[2], expected[at]
@@ -81,11 +97,29 @@ def contact(
             kept_up = progress > slack + _MOST_PROGRESS * abs(sent)
             s.free_for = s.free_for + 1 if (recoiled or kept_up) and not recovering else 0
             resting = s.free_z > _AGREES and abs(sent) < sigma
-            if abs(error) < _AGREES * sigma or s.free_for >= _FREE_SAMPLES or resting:
+            free = _turned_freely(s, reading, model, sigma) or s.free_for >= _FREE_SAMPLES
+            if abs(error) < _AGREES * sigma or free or resting:
                 s.free_reading, s.free_error = reading, error
                 s.free_z = abs(error) / sigma
-            unexplained[at] = min(abs(error) / sigma, s.free_z)
-    return unexplained
+            if abs(error) / sigma > s.free_z + _PRESSED:
+                s.trapped |= s.pressed * error < 0
+                s.pressed = error
+            unexplained[at], trapped[at] = min(abs(error) / sigma, s.free_z), s.trapped
+    return unexplained, trapped
+
+
+@njit(cache=True)
+def _turned_freely(s: Any, reading: float, model: float, sigma: float) -> bool:
+    """Whether the joint has just matched a stride of its drive one way, and the next the other."""
+    moved, sent = reading - s.stride_reading, model - s.stride_model
+    if max(abs(moved), abs(sent)) < _STRIDE * sigma:
+        return False
+    s.stride_reading, s.stride_model = reading, model
+    if abs(moved) > _MOST_PROGRESS * abs(sent):
+        s.pressed, s.trapped = 0.0, False
+    before = s.heading
+    s.heading = sent if abs(moved - sent) < (1 - _MOST_PROGRESS) * abs(sent) else 0.0
+    return before * s.heading < 0
 
 
 @njit(cache=True)

@@ -14,8 +14,19 @@ from numba import njit
 from nocicept.contract import Array
 from nocicept.operators.noise import QUIET_SAMPLES
 
-FINE, MISSING, FROZEN, NOISY, JUMPED, LATE, OFF, UNSURE = range(8)
-THRESHOLDS = ("level", "offset", "jump", "spike", "step", "noise", "frozen", "repeats", "late")
+FINE, MISSING, FROZEN, NOISY, JUMPED, LATE, TRAPPED, OFF, UNSURE, WARMING = range(10)
+THRESHOLDS = (
+    "level",
+    "trapped",
+    "offset",
+    "jump",
+    "spike",
+    "step",
+    "noise",
+    "frozen",
+    "repeats",
+    "late",
+)
 WARM_UP_SECONDS = 0.5
 _AWAY, _BACK = 1, -1
 _AGREES = 1.5
@@ -24,6 +35,10 @@ _SETTLED_SECONDS = (0.3, 3.0)
 _WARY_SECONDS = 1.0
 _WARY_LATE = 0.3
 _HOME_SECONDS = 2.0
+_LINGER_SECONDS = 3.0
+_GLITCH = 2.5
+_GLITCHES = 4
+_BETWEEN_GLITCHES = 2.5
 
 
 class Scores(NamedTuple):
@@ -33,6 +48,7 @@ class Scores(NamedTuple):
     sigma: Array
     level: Array
     unexplained: Array
+    trapped: Array
     offset: Array
     jump: Array
     jump_age: Array
@@ -47,9 +63,20 @@ class Scores(NamedTuple):
 
 
 def new_state(robots: int, joints: int) -> Array:
-    latches = [(name, "?") for name in ("frozen", "noisy", "late", "off")]
+    latches = [(name, "?") for name in ("frozen", "noisy", "late", "trapped", "off", "glitchy")]
     numbers = [
-        (name, "f8") for name in ("jumped_by", "home", "settled", "patience", "warm_up", "wary")
+        (name, "f8")
+        for name in (
+            "jumped_by",
+            "home",
+            "settled",
+            "patience",
+            "warm_up",
+            "wary",
+            "linger",
+            "glitches",
+            "glitch_age",
+        )
     ]
     return np.zeros((robots, joints), [*numbers, *latches, ("was_frozen", "i8"), ("agrees", "i8")])
 
@@ -70,13 +97,13 @@ def vote(
         for joint in range(len(thresholds)):
             s, limit, at = state[robots[row], joint], thresholds[joint], (row, joint)
             error, sigma = scores.error[at], scores.sigma[at]
-            if s.off and not steps[row]:
+            if (s.off or s.trapped) and not steps[row]:
                 # A new run cannot tell this error from contact, so it must see the error gone.
                 s.jumped_by, s.home = limit.offset * sigma, 0.0
-                s.off, s.settled, s.patience = False, 0.0, _SETTLED_SECONDS[0]
+                s.off, s.trapped, s.settled, s.patience = False, False, 0.0, _SETTLED_SECONDS[0]
             s.warm_up = max(0.0, s.warm_up - period) if steps[row] else WARM_UP_SECONDS
             if s.warm_up or math.isnan(error):
-                findings[at] = UNSURE if s.warm_up else MISSING
+                findings[at] = WARMING if s.warm_up else MISSING
                 continue
 
             stopped = scores.frozen[at] > limit.frozen or scores.repeats[at] > limit.repeats
@@ -84,6 +111,7 @@ def vote(
             s.frozen = stopped or (s.frozen and scores.repeats[at] > 0)
             s.noisy = scores.noise[at] > limit.noise * (0.5 if s.noisy or s.wary else 1.0)
             s.late = scores.late[at] > limit.late * (_WARY_LATE if s.late or s.wary else 1.0)
+            s.trapped = scores.trapped[at] and (s.trapped or scores.level[at] > limit.trapped)
             level = min(scores.level[at], scores.unexplained[at])
             s.agrees = s.agrees + 1 if level < _AGREES else 0
             s.off |= level > limit.level or scores.offset[at] > limit.offset
@@ -93,30 +121,47 @@ def vote(
             erratic = s.noisy and scores.quiet[at] < QUIET_SAMPLES
             if erratic or (s.was_frozen and not s.frozen and abs(error) < _IN_BAND * sigma):
                 # Noise trips the other tests at random, and a thaw may come with no jump.
-                s.jumped_by, s.off = 0.0, False
+                s.jumped_by, s.linger, s.trapped, s.off = 0.0, 0.0, False, False
             elif scores.jump_age[at]:
                 found = scores.jump[at], scores.jump_size[at], scores.error_before[at]
                 going = _follow_jump(s, limit, found, sigma, scores.jump_age[at], lasting)
-            elif s.jumped_by:
+            elif s.jumped_by and not (scores.repeats[at] and abs(error) > _IN_BAND * sigma):
                 _settle(s, limit, error, sigma, period)
 
             latched = s.frozen or s.jumped_by or scores.noise[at] > limit.noise
             s.wary = _WARY_SECONDS if latched else max(0.0, s.wary - period)
+            # A fault that fades, with no jump back, is likely to return with the motion.
+            fading = (s.jumped_by or s.late or s.trapped or s.off) and not s.frozen
+            s.linger = _LINGER_SECONDS if fading else max(0.0, s.linger - period)
+            spike = scores.jump[at] if scores.jump_age[at] == 1 and going == _AWAY else 0.0
+            _count_glitches(s, spike > _GLITCH * max(limit.spike, limit.jump), period)
 
             if s.frozen:
                 findings[at] = FROZEN
-            elif erratic:
+            elif erratic or (s.glitchy and s.glitch_age < lasting):
                 findings[at] = NOISY
             elif going == _BACK:
                 findings[at] = FINE
             elif going == _AWAY or s.jumped_by:
                 findings[at] = JUMPED
+            elif s.trapped:
+                findings[at] = TRAPPED
             elif s.late:
                 # A joint at rest reads right however late, which neither shows nor clears it.
                 findings[at] = LATE if scores.level[at] > _AGREES else UNSURE
             elif s.off:
                 findings[at] = OFF
+            elif s.linger or s.glitchy:
+                findings[at] = UNSURE
     return findings
+
+
+@njit(cache=True)
+def _count_glitches(s: Any, glitch: bool, period: float) -> None:
+    """One wild sample is no incident, but a loose connector makes one after another."""
+    s.glitch_age = 0 if glitch else s.glitch_age + 1
+    s.glitches = s.glitches + glitch if s.glitch_age * period < _BETWEEN_GLITCHES else 0
+    s.glitchy = s.glitches >= _GLITCHES
 
 
 @njit(cache=True)
@@ -137,7 +182,8 @@ def _follow_jump(
     was_faulty = was_faulty or s.late or s.noisy
     if (lands and was_faulty) or undoes or thaws:
         if age == lasting:
-            s.jumped_by, s.late, s.off = 0.0, False, False
+            s.jumped_by = s.linger = 0.0
+            s.late = s.trapped = s.off = False
         return _BACK
     # The younger a jump, the more it looks like an outlier, and the larger it must be.
     needed = limit.jump + (max(0.0, limit.spike - limit.jump) / age**3 if age < lasting else 0.0)
@@ -157,7 +203,7 @@ def _follow_jump(
 def _settle(s: Any, limit: Any, error: float, sigma: float, period: float) -> None:
     """Let go of a jump once the error is back where it was before, or would be by now."""
     s.home *= max(0.0, 1 - period / _HOME_SECONDS)
-    near = abs(error - s.home) < min(max(abs(s.jumped_by) / 2, limit.step), limit.level * sigma)
+    near = abs(error - s.home) < min(max(abs(s.jumped_by) / 2, limit.step), limit.offset * sigma)
     s.settled = s.settled + period if near else max(0.0, s.settled - 2 * period)
     if s.settled > s.patience:
         s.jumped_by = 0.0

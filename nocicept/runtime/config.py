@@ -111,6 +111,10 @@ def _flow(name: str, table: Any, state_dir: Path, alone: bool) -> FlowConfig:
         raise InputError(f"{place}: a flow is a table named with letters, digits, _ and -")
     shared = {key: value for key, value in table.items() if key in _FlowKeys.__struct_fields__}
     own = {key: value for key, value in table.items() if key not in shared}
+    for key in {"kind", "topic"} - table.keys():
+        raise InputError(
+            f"{place}: `{key}` is missing; there is only {', '.join(table) or 'a name'}"
+        )
     keys = _convert(shared, _FlowKeys, place)
     try:
         kind, topic = plugins.flow_class(keys.kind), TopicPattern(keys.topic)

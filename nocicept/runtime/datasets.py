@@ -3,8 +3,9 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -61,9 +62,9 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
             for each, value in zip(codec.inputs, row[1:], strict=True):
                 if each.type is None:
                     lengths[each.name][len(value or ())] += 1
+    if not stamps and not refusal:
+        _explain_absence(config, files)
     if not stamps:
-        for _ in for_flows(recordings.read(files), [config]):
-            pass
         raise InputError(
             f"{refusal}. If the names differ, map them in [flows.{config.name}.fields]"
         )
@@ -85,6 +86,31 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
 
 
 def load(config: FlowConfig, layout: Layout, files: Sequence[Path], report: Progress) -> list[Run]:
+    loaded: list[Run] = []
+    room = _MOST_NUMBERS // max(1, sum(layout.widths.values()))
+    for done, path in enumerate(files):
+        batches = recordings.read([path], partial(_within, report, done, len(files)))
+        own = _runs_in(config, layout, path, batches, room)
+        room -= sum(len(run.samples) for run in own)
+        loaded += own
+    if not loaded:
+        _explain_absence(config, files)
+    return loaded
+
+
+def _within(report: Progress, done: int, files: int, doing: str, share: float) -> None:
+    report(doing, (done + share) / files)
+
+
+def _explain_absence(config: FlowConfig, files: Sequence[Path]) -> NoReturn:
+    for _ in for_flows(recordings.read(files), [config]):
+        pass
+    raise InputError(f"{files[0]}: the messages hold no samples")
+
+
+def _runs_in(
+    config: FlowConfig, layout: Layout, path: Path, batches: Iterable[Batch], room: int
+) -> list[Run]:
     refused: Counter[str] = Counter()
     examples: dict[str, str] = {}
 
@@ -95,29 +121,22 @@ def load(config: FlowConfig, layout: Layout, files: Sequence[Path], report: Prog
 
     intake = Intake(config, layout, lambda *_: None, on_refusal, keep_labels=True)
     parts: dict[int, list[Samples]] = defaultdict(list)
-
-    kept, most = 0, _MOST_NUMBERS // max(1, sum(layout.widths.values()))
-
-    def collect() -> None:
-        nonlocal kept
-        if taken := intake.take():
+    kept = 0
+    for batch in batches:
+        intake.push(batch)
+        if (batch.ends_run or intake.waiting() > 8192) and (taken := intake.take()):
             robots, samples = taken
-            if (kept := kept + len(samples)) > most:
-                hours = most * layout.period / 3600
-                raise InputError(f"the recordings hold over {hours:.0f} robot-hours. Choose fewer")
             for robot in np.unique(robots).tolist():
                 parts[robot].append(samples[robots == robot])
-
-    for batch in for_flows(recordings.read(files, report), [config]):
-        intake.push(batch)
-        if intake.waiting() > 8192:
-            collect()
-    collect()
-    if refused.total() >= kept:
-        cause = examples[refused.most_common(1)[0][0]] if refused else "there are none"
-        raise InputError(f"{files[0]}: most samples are unusable: {cause}")
+            if (kept := kept + len(samples)) > room:
+                raise InputError(
+                    f"{path}: that makes over {_MOST_NUMBERS:,} numbers. Use less data"
+                )
+    if refused.total() > kept:
+        cause = examples[refused.most_common(1)[0][0]]
+        raise InputError(f"{path}: most of its samples do not fit ({layout}): {cause}")
     for reason, count in refused.items():
-        _log.warning("skipped %d samples: %s", count, examples[reason])
+        _log.warning("%s: skipped %d samples: %s", path, count, examples[reason])
     return [
         Run(intake.names[robot], run, run.values.pop("label"))
         for robot in list(parts)

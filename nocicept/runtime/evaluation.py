@@ -13,6 +13,7 @@ from nocicept.contract import (
     Array,
     Batch,
     Injection,
+    InputError,
     Progress,
     Report,
     Samples,
@@ -139,6 +140,8 @@ class Evaluation:
         unfaulted: Samples | None = None,
     ) -> None:
         flow, verdict = self._config.flow, self._verdict(run)
+        if condition == HEALTHY:
+            self._require_judged(run, verdict)
         methods = {OURS: verdict.codes}
         if isinstance(flow, Testbed):
             methods |= flow.baselines(self._model, run, verdict)
@@ -152,6 +155,14 @@ class Evaluation:
             for each in episodes:
                 errors = flow.reconstruction_error(unfaulted, verdict, self._channel(each.code))
                 self._tallies[condition][OURS].reconstruction_errors.append(errors[each.rows])
+
+    def _require_judged(self, run: Samples, verdict: Verdict) -> None:
+        detector = self._deployment.detector
+        bad = [code for code, each in enumerate(detector.diagnoses, 1) if each.fault == "bad_data"]
+        found = np.argwhere(np.isin(verdict.codes, bad)).tolist()
+        if len(found) > len(run) / 2:
+            summary, _ = detector.describe(run, verdict, *found[len(found) // 2])
+            raise InputError(f"the recordings do not fit the model: {summary}")
 
     def _channel(self, code: int | None) -> str:
         return next(name for name, own in self._codes.items() if own == code)

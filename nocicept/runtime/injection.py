@@ -63,6 +63,8 @@ def write_copy(
     size: float | None,
 ) -> int:
     """Write the runs with one fault in each that is long enough. Returns how many were."""
+    if path.suffix.lower() == ".mcap":
+        raise InputError(f"{path}: only JSON Lines can hold the labels, so name a .jsonl file")
     if channel not in deployment.channels:
         raise InputError(f"there is no channel {channel!r}, only {', '.join(deployment.channels)}")
     start, length = round(at / deployment.model.layout.period), length_of(deployment, kind, seconds)

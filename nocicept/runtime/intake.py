@@ -65,11 +65,8 @@ class Intake:
                 else:
                     self._accept(robot, clocks[robot].push((*row, label) if keep_labels else row))
         if batch.ends_run:
-            for robot in range(len(clocks)):
-                self.end_run(robot)
-
-    def end_run(self, robot: int) -> None:
-        self._accept(robot, self.clocks[robot].end_run())
+            for robot, clock in enumerate(clocks):
+                self._accept(robot, clock.end_run())
 
     def waiting(self) -> int:
         return len(self._rows)
@@ -117,8 +114,12 @@ class Intake:
 
     def _explain(self, reason: str, robot: int, t: float) -> str:
         if reason == "rate":
-            way = "slower" if self.clocks[robot].pace > 1 else "faster"
-            return f"samples come {way} than the model's {1 / self._period:.3g} Hz"
+            rate = f"than the model's {1 / self._period:.3g} Hz"
+            if self.clocks[robot].pace < 1:
+                return f"samples come faster {rate}"
+            return f"samples come slower {rate}, or most are lost, or `t` is not in exact seconds"
+        if reason == "clock_stopped":
+            return f"`t` has stopped at {t}"
         if reason == "time_jump":
             return f"a sample's time, {t}, is far from those around it"
         return f"the sample at {t} came twice, or too late"

@@ -46,9 +46,7 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
     def on_batch(self, values: list[list[Batch]]) -> tuple[list[Report], bool]:
         batches = [batch for value in values for batch in value]
         for batch in batches:
-            for robot in self._health.tick(batch.received):
-                self._intake.end_run(self._intake.add_robot(robot))
-                self._health.went_quiet(robot)
+            self._health.tick(batch.received)
             self._intake.push(batch)
         taken = self._intake.take()
         scored, outputs = self._score(*taken) if taken else (None, [])

@@ -18,6 +18,7 @@ _LONGEST_TICK = 2.0
 @dataclass
 class _Stream:
     heard: float
+    quiet: bool = False
     last_t: float | None = None
     refused: int = 0
     refused_since_sample: int = 0
@@ -34,33 +35,21 @@ class StreamHealth:
         """Seconds for which we have been listening."""
         self.received: float | None = None
 
-    def tick(self, received: float | None) -> list[str]:
-        """Move the receive clock on. Returns the robots that have just gone quiet."""
+    def tick(self, received: float | None) -> None:
+        """Move the receive clock on."""
         if received is not None and self.received is not None:
             self._awake += min(max(received - self.received, 0), _LONGEST_TICK)
         self.received = received
-        if self._awake - self._checked < 0.25:
-            return []
-        self._checked = self._awake
-        return [
-            robot
-            for robot, stream in self._streams.items()
-            if self._awake - stream.heard > self._patience
-            and (robot, "no_data") not in self._ledger.standing
-        ]
+        if self._awake - self._checked >= 0.25:
+            self._checked = self._awake
+            for robot, stream in self._streams.items():
+                if not stream.quiet and self._awake - stream.heard > self._patience:
+                    self._went_quiet(robot, stream)
 
     def expect(self, robot: str) -> _Stream:
         if robot not in self._streams:
             self._streams[robot] = _Stream(self._awake)
         return self._streams[robot]
-
-    def went_quiet(self, robot: str) -> None:
-        silence = self._awake - self._streams[robot].heard
-        summary = (
-            f"No new sample from {robot} for {silence:.0f} s. Check that it is on, that its "
-            "clock runs, and its link to the broker."
-        )
-        self._fire(robot, "no_data", silence, summary, {"last_t": self._streams[robot].last_t})
 
     def accepted(self, robot: str, t: float) -> None:
         stream = self._streams.get(robot) or self.expect(robot)
@@ -91,10 +80,18 @@ class StreamHealth:
         self._awake, self._checked, self.received = saved["clocks"]
         self._streams = {robot: _Stream(**stream) for robot, stream in saved["streams"].items()}
 
+    def _went_quiet(self, robot: str, stream: _Stream) -> None:
+        stream.quiet, silence = True, self._awake - stream.heard
+        summary = (
+            f"No new sample from {robot} for {silence:.0f} s. Check that it is on, and its link to "
+            "the broker."
+        )
+        self._fire(robot, "no_data", silence, summary, {"last_t": stream.last_t})
+
     def _heard(self, robot: str, stream: _Stream) -> None:
-        if self._awake - stream.heard > self._patience:
+        if stream.quiet:
             self._resolve(robot, "no_data")
-        stream.heard = self._awake
+        stream.heard, stream.quiet = self._awake, False
 
     def _now(self, robot: str) -> float:
         """A typed recording has no receive clock, so the robot's own stands in."""

@@ -1,18 +1,23 @@
 """Says what a calibration can and cannot vouch for."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from nocicept.contract import Samples
 from nocicept.flows.hand.settings import joint_names
 
 _CONFIDENT = -math.log(0.05)
 """With no event seen, the 95% bound on the number expected."""
 _POORLY_PREDICTED = 0.1
+_OTHER_UNITS = 20
 
 
-def notes(calibration: dict[str, Any], hours: float, budget: float) -> list[str]:
+def notes(
+    calibration: dict[str, Any], runs: Sequence[Samples], hours: float, budget: float
+) -> list[str]:
     joints = {name: np.array(values) for name, values in calibration["joints"].items()}
     limit = {name: np.array(values) for name, values in calibration["thresholds"].items()}
     names = np.array(joint_names(len(joints["sigma"])))
@@ -42,6 +47,12 @@ def notes(calibration: dict[str, Any], hours: float, budget: float) -> list[str]
         said.append(
             f"Poorly predicted from the drive: {', '.join(names[poor])}. Only sudden faults will "
             "show there. Check that `tendons` holds what moves them."
+        )
+    sizes = [np.abs(run.values["joints"]).max() for run in runs]
+    if max(sizes) > _OTHER_UNITS * min(sizes) > 0:
+        said.append(
+            f"Readings reach {max(sizes):.3g} in one run and only {min(sizes):.3g} in another. If "
+            "their units differ, this model is of little use: train on one kind."
         )
     return said
 

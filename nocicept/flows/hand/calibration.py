@@ -16,6 +16,7 @@ from nocicept.operators import jump, linear, tail
 _BLOCK_SECONDS = 1.0
 _LEAST = {
     "level": (4.0, 14.0),
+    "trapped": (8.0, 14.0),
     "offset": (3.0, 4.5),
     "jump": (3.5, 7.0),
     "noise": (7.0, 14.0),
@@ -42,6 +43,7 @@ class HeldOut(NamedTuple):
     judged: Array
     """The rows past warm-up."""
     moving: Array
+    tendons: Array
 
 
 def calibrate(
@@ -56,7 +58,12 @@ def calibrate(
     modelled = 1 - flickers * np.minimum(joints["at_rest"] / joints["sigma"], 1) ** 2
     joints["misfit"] = np.interp(modelled, (0, 1), _LATE_MISFIT)
     stored = {name: values.tolist() for name, values in (joints | {"gripper": grippers}).items()}
-    calibration = {"joints": stored, "thresholds": {name: [_NEVER] * count for name in _LEAST}}
+    ranges = {
+        name: [each.min(0).tolist(), each.max(0).tolist()]
+        for name, each in (("tendons", data.tendons), ("joints", data.readings))
+    }
+    unbounded = {name: [_NEVER] * count for name in _LEAST}
+    calibration = {"joints": stored, "ranges": ranges, "thresholds": unbounded}
     scorer = Scorer(calibration, period)
     step = _LEAST_STEP * joints["sigma"]
     peaks = _healthy_peaks(
@@ -72,7 +79,10 @@ def calibrate(
     # A spike alone raises no incident, so the worst healthy outlier is bar enough.
     thresholds["spike"] = peaks["spike"].max(0)
     thresholds["step"] = step
-    thresholds["repeats"] = np.where(flickers, scorer.lasting + 3 * peaks["repeats"].max(0), _NEVER)
+    # A gripper's driver may well hold its last value on an object or at its end stop.
+    thresholds["repeats"] = np.where(
+        flickers & ~grippers, scorer.lasting + 3 * peaks["repeats"].max(0), _NEVER
+    )
     return calibration | {"thresholds": {k: v.tolist() for k, v in thresholds.items()}}
 
 
@@ -96,6 +106,7 @@ def _healthy_peaks(
         could_have = np.abs(surprise) * gain**2 * (scores.jump_age == 0)
         triggers = {
             "level": np.minimum(scores.level, scores.unexplained),
+            "trapped": scores.level * scores.trapped,
             "offset": scores.offset,
             "jump": np.maximum(spikes * (scores.jump_age == scorer.lasting), could_have),
             "noise": scores.noise,

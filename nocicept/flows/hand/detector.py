@@ -15,6 +15,9 @@ from nocicept.operators import vote
 _FAR = 2.0
 """How many trained ranges past its own a value must lie to suggest other units."""
 _SUSPECT_SECONDS = 1.0
+_BLIND_AFTER = 3
+"""Times _SUSPECT_SECONDS of nothing but warm-up."""
+_STOPPING = 2.0
 
 
 class HandDetector:
@@ -38,7 +41,7 @@ class HandDetector:
     def new_state(self, robots: int) -> State:
         own = {
             "vote": vote.new_state(robots, len(self._names)),
-            "suspect": np.zeros(robots, int),
+            "stream": np.zeros(robots, [("suspect", "i8"), ("warming", "i8")]),
         }
         return self._expectation.new_state(robots) | self._scorer.new_state(robots) | own
 
@@ -49,24 +52,30 @@ class HandDetector:
         findings = vote.vote(
             state["vote"], robots, samples.steps, scores, self._thresholds, lasting, self._period
         )
-        codes = _codes(
-            state["suspect"],
+        codes, blind = _codes(
+            state["stream"],
             robots,
             findings,
+            scores.frozen > _STOPPING,
             _outside(samples.values["tendons"], self._plausible["tendons"]),
             _outside(readings, self._plausible["joints"]),
             round(_SUSPECT_SECONDS / self._period),
         )
         signals = {"expected": expected.joints, "sigma": scores.sigma, "delay": scores.delay}
-        return Verdict(codes, signals | {"finding": findings})
+        return Verdict(codes, signals | {"finding": findings, "blind": blind})
 
     def describe(
         self, samples: Samples, verdict: Verdict, row: int, subject: int
     ) -> tuple[str, dict[str, Any]]:
         if subject == len(self._names):
+            if verdict.signals["blind"][row]:
+                return wording.GAPS, {"reason": "gaps"}
             values = {name: samples.values[name][row] for name in self._ranges}
             return wording.bad_stream(values, self._ranges, self._plausible)
-        at = {name: signal[row, subject].item() for name, signal in verdict.signals.items()}
+        at = {
+            name: verdict.signals[name][row, subject].item()
+            for name in ("finding", "expected", "sigma", "delay")
+        }
         reading = samples.values["joints"][row, subject].item()
         delay = at["delay"] * self._period
         return wording.bad_joint(
@@ -106,28 +115,34 @@ def _outside(values: Array, ends: Array) -> Array:
 
 @njit(cache=True)
 def _codes(
-    suspect: Array,
+    state: Array,
     robots: Array,
     findings: Array,
+    stopping: Array,
     far_tendons: Array,
     far_joints: Array,
     suspect_for: int,
-) -> Array:
+) -> tuple[Array, Array]:
     """Sensors fail one at a time. When most seem to at once, the stream is what is wrong."""
     rows, joints = findings.shape
     codes = np.zeros((rows, joints + 1), np.int64)
+    blind = np.zeros(rows, np.bool_)
     for row in range(rows):
-        faulty = 0
+        s, faulty, stopped = state[robots[row]], 0, 0
         for joint, finding in enumerate(findings[row]):
-            if finding == vote.UNSURE:
+            if finding >= vote.UNSURE:
                 codes[row, joint] = UNDECIDED
             elif finding != vote.FINE:
                 codes[row, joint] = joint + 1
-                faulty += 1
-        robot = robots[row]
-        suspect[robot] = max(0, suspect[robot] - 1)
-        if far_tendons[row] or far_joints[row] > 1 or faulty > max(2, joints // 2):
-            codes[row, joints], suspect[robot] = joints + 1, suspect_for
-        if suspect[robot]:
+            faulty += codes[row, joint] > 0
+            # When a bus freezes, the fastest joint shows it first and the rest are close behind.
+            stopped += codes[row, joint] <= 0 and stopping[row, joint]
+        s.warming = s.warming + 1 if findings[row, 0] == vote.WARMING else 0
+        blind[row] = s.warming > _BLIND_AFTER * suspect_for
+        most = faulty and faulty + stopped > max(2, joints // 2)
+        s.suspect = max(0, s.suspect - 1)
+        if far_tendons[row] or far_joints[row] > 1 or most or blind[row]:
+            codes[row, joints], s.suspect = joints + 1, suspect_for
+        if s.suspect:
             codes[row, :joints] = UNDECIDED
-    return codes
+    return codes, blind

@@ -20,6 +20,7 @@ class Scorer:
         self._of = {name: np.array(values) for name, values in calibration["joints"].items()}
         self._limit = {name: np.array(values) for name, values in calibration["thresholds"].items()}
         self._ceilings = {name: _CEILING * self._limit[name] for name in ("noise", "late")}
+        self._reach = np.array(calibration["ranges"]["joints"])
         self._delays = lateness.delays_for(period)
         self.lasting = SENSOR_FAULT.samples_to_confirm(period)
 
@@ -49,13 +50,16 @@ class Scorer:
         noisy, quiet = noise.noise(state["noise"], *rows, jumps.roughness, self._ceilings["noise"])
         afresh = (jumps.age == self.lasting) & (jumps.score > self._limit["jump"])
         afresh |= (noisy > self._limit["noise"]) | (steps == 0)[:, None]
-        unexplained = contact.contact(state["contact"], robots, afresh, *pair, sigma, self._period)
+        unexplained, trapped = contact.contact(
+            state["contact"], robots, afresh, *pair, sigma, self._reach, self._period
+        )
         late = self._delays, of["misfit"], self._ceilings["late"]
         scores = Scores(
             error,
             sigma,
             level,
             unexplained,
+            trapped,
             offset.offset(
                 state["offset"], *rows, expected.joints, error, sigma, unexplained, self._period
             ),

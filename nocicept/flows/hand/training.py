@@ -76,12 +76,10 @@ def fit(
     report("setting thresholds", 0.99)
     expected = Expected(*map(np.concatenate, zip(*held_out, strict=True)))
     budget = settings.false_incidents_per_day
-    held = HeldOut(readings, everything.steps, expected, judged, moving)
+    held = HeldOut(
+        readings, everything.steps, expected, judged, moving, everything.values["tendons"]
+    )
     calibration = calibrate(held, floor, grippers, layout.period, budget)
-    calibration["ranges"] = {
-        name: [everything.values[name].min(0).tolist(), everything.values[name].max(0).tolist()]
-        for name in ("tendons", "joints")
-    }
     errors = np.abs(readings - expected.joints)[judged]
     calibration["fixed"] = np.quantile(errors, baselines.FIXED_QUANTILE, axis=0).tolist()
     hours = judged.sum() * layout.period / 3600
@@ -89,7 +87,9 @@ def fit(
         "held_out_hours": float(hours),
         "held_out_median_error": float(np.median(errors)),
     }
-    return Model(layout, weights, calibration, scores, assurance.notes(calibration, hours, budget))
+    return Model(
+        layout, weights, calibration, scores, assurance.notes(calibration, usable, hours, budget)
+    )
 
 
 def _lost(run: Samples) -> Array:

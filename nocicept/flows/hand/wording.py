@@ -22,6 +22,11 @@ _FINDINGS = {
         "coupling and zero.",
     ),
     vote.LATE: ("late", "The reading is about {delay:.2f} s late. Check the sensor's bus."),
+    vote.TRAPPED: (
+        "unresponsive",
+        "The reading follows its drive in neither direction. If the joint moves, check the "
+        "sensor's coupling and scale; if not, look for a jam.",
+    ),
     vote.OFF: (
         "off",
         "The reading has moved away from its drive. Check the sensor's mounting and zero, and "
@@ -45,6 +50,12 @@ def bad_joint(
         "sigma": round(sigma, digits + 1),
     }
     return summary.format(delay=delay), evidence
+
+
+GAPS = (
+    "Gaps come so often that no run outlasts its warm-up, so nothing is being judged. Check the "
+    "link, and the robot's clock."
+)
 
 
 def bad_stream(
