@@ -72,6 +72,9 @@ def test_evaluate_injects_every_fault_into_healthy_data(site):
         ("evaluate hands good.jsonl --fault rust", "no fault 'rust'"),
         ("evaluate hands narrow.jsonl", "`joints` has 1 values, the model 4"),
         ("inject hands good.jsonl -o x.jsonl --channel j9", "only joint0"),
+        ("inject hands good.jsonl -o x.mcap --channel joint0", "name a .jsonl file"),
+        ("train hands good.jsonl good.jsonl narrow.jsonl", "narrow.jsonl: most of its samples"),
+        ("evaluate hands degrees.jsonl", "do not fit the model"),
         ("check", "cannot reach the broker"),
         ("publish good.jsonl", "cannot reach the broker"),
     ],
@@ -83,7 +86,10 @@ def test_a_mistake_gives_one_message_and_exit_2(site, arguments, named):
     arm.write(site / "foreign.jsonl", [{"stamp": 1, "q": [1]}])
     arm.write(site / "millis.jsonl", [each | {"t": each["t"] * 1000} for each in good])
     arm.write(site / "narrow.jsonl", [each | {"joints": [1]} for each in good])
-    [message] = nocicept(*arguments.split(), cwd=site, code=2).stderr.splitlines()
+    degrees = [each | {"tendons": [57 * x for x in each["tendons"]]} for each in good]
+    arm.write(site / "degrees.jsonl", degrees)
+    said = nocicept(*arguments.split(), cwd=site, code=2).stderr.splitlines()
+    [message] = [line for line in said if line.startswith("error: ")]
     assert named in message
 
 

@@ -24,7 +24,7 @@ def load(folder, text):
         (FLOW.replace("{robot}", "{cell}"), "no other braces"),
         (FLOW.replace("factory", "#"), "whole last level"),
         (FLOW.replace("hands", '"../x"'), "letters, digits"),
-        ('[flows.hands]\nkind = "hand"', "missing required field `topic`"),
+        ('[flows.hands]\nkind = "hand"', "`topic` is missing; there is only kind"),
         (FLOW + '[flows.hands.fields]\nangle = "q"', "`angle`; the inputs are t, tendons"),
         (FLOW + '[flows.hands.fields]\ntendons = "joints"', "two inputs from the same place"),
         (FLOW + '[mqtt]\nurl = "localhost"', "mqtt://host:1883"),

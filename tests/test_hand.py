@@ -55,6 +55,28 @@ def test_a_drift_stands_through_a_gap(deployment):
     assert [event["state"] for event in alerts(deployment, payloads + parked)] == ["firing"]
 
 
+def dead_with_dither(readings):
+    return readings[0] + np.random.default_rng(0).integers(-1, 2, len(readings)) * arm.RESOLUTION
+
+
+def spiking(readings):
+    return np.where(np.arange(len(readings)) % 50, readings, 3.0)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [dead_with_dither, spiking, np.zeros_like, lambda q: (q + q.mean()) / 2, lambda q: q + 0.5],
+    ids=["dead with dither", "spiking", "zero", "half scale", "large bias"],
+)
+@pytest.mark.parametrize("start", [0, 300])
+def test_a_lasting_fault_is_one_standing_incident(deployment, spoil, start):
+    planned = arm.commands(60, seed=51)
+    joints = arm.follow(planned)
+    joints[start:, 1] = spoil(joints[start:, 1])
+    events = alerts(deployment, arm.samples(planned, joints))
+    assert [(event["state"], event["channel"]) for event in events] == [("firing", "joint1")]
+
+
 def test_two_failed_sensors_are_two_incidents(deployment):
     payloads = arm.biased()
     for sample in payloads[220:]:

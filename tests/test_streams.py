@@ -70,7 +70,18 @@ def test_duplicates_reordering_and_a_stray_time_change_nothing(deployment):
 def test_lost_samples_and_jitter_raise_nothing(deployment):
     rng = np.random.default_rng(0)
     kept = [s | {"t": s["t"] + rng.uniform(-0.006, 0.006)} for s in arm.healthy(120)]
-    assert alerts(deployment, [sample for sample in kept if rng.uniform() > 0.1]) == []
+    assert alerts(deployment, [sample for sample in kept if rng.uniform() > 0.3]) == []
+
+
+def test_gaps_that_leave_nothing_to_judge_are_bad_data(deployment):
+    [event] = alerts(deployment, [s for row, s in enumerate(arm.healthy()) if row % 35 < 23])
+    assert (event["fault"], event["evidence"]) == ("bad_data", {"reason": "gaps"})
+
+
+def test_a_stopped_clock_is_bad_data(deployment):
+    payloads = arm.healthy()
+    [event] = alerts(deployment, payloads[:101] + [payloads[101]] * 500)
+    assert (event["fault"], event["evidence"]) == ("bad_data", {"reason": "clock_stopped"})
 
 
 def test_a_reboot_starts_a_new_run(deployment):
