@@ -4,6 +4,7 @@ A network's own variance means nothing there, so doubt grows with the distance i
 little for an unfamiliar position, much more for an unfamiliar speed, which also takes time
 to settle. Backlash whose position is not yet known adds its size.
 
+>>> from nocicept.operators.history import FEATURES
 >>> known = np.ones((1, FEATURES))
 >>> features = np.zeros((2, 1, FEATURES))
 >>> features[1, 0, 0] = 3.0  # two half-ranges past the trained positions
@@ -20,13 +21,11 @@ import numpy as np
 from numba import njit
 
 from nocicept.contract import Array
-from nocicept.operators.history import FEATURES, LAGS, PLAY_WIDTHS, PLAYS
+from nocicept.operators.history import LAGS, PLAY_WIDTHS, PLAYS
 
 _PER_POSITION = 0.02
 _PER_LAG = 0.15
 _SETTLE_SECONDS = 0.3
-
-__all__ = ["FEATURES", "doubt", "new_state"]
 
 
 def new_state(robots: int, channels: int) -> Array:

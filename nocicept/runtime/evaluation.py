@@ -75,11 +75,14 @@ class Evaluation:
     def on_labelled(self, labelled: Sequence[Run], progress: Progress) -> None:
         for done, run in enumerate(labelled):
             progress("scoring", done / len(labelled))
-            edges = [0, *np.flatnonzero(run.labels[1:] != run.labels[:-1]) + 1, len(run.labels)]
+            # One fault straight after another on the same channel is one incident.
+            code_of = {label: self._code_in(label) for label in set(run.labels)} | {"normal": 0}
+            codes = np.array([code_of[label] for label in run.labels], object)
+            edges = [0, *np.flatnonzero(codes[1:] != codes[:-1]) + 1, len(codes)]
             episodes = [
-                Episode(slice(start, stop), self._code_in(label), np.ones(stop - start, bool))
+                Episode(slice(start, stop), codes[start], np.ones(stop - start, bool))
                 for start, stop in pairwise(edges)
-                if (label := run.labels[start]) != "normal"
+                if codes[start] != 0
             ]
             self._score("labelled", run.samples, episodes)
 
@@ -178,9 +181,7 @@ class Evaluation:
         dataflow.replay([self._deployment], chain(batches, [Batch([], None, ends_run=True)]), keep)
         # Should the clock refuse a row this time round, the nearest verdict stands in for it.
         t = np.concatenate([each.samples.t for each in scored])
-        rows = (
-            np.arange(len(t)) if len(t) == len(run) else t.searchsorted(run.t).clip(0, len(t) - 1)
-        )
+        rows = slice(None) if len(t) == len(run) else t.searchsorted(run.t).clip(0, len(t) - 1)
         signals = {
             name: np.concatenate([each.verdict.signals[name] for each in scored])[rows]
             for name in scored[0].verdict.signals

@@ -54,10 +54,9 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
         standing = list(self._ledger.standing.values()) if events or not self._reported else None
         self._rejected.clear()
         self._reported = True
-        status = len(self._intake.names), batches[0].received
-        return [
-            Report(self._flow, events, standing, outputs, rejected, scored, *status)
-        ], self.RETAIN
+        robots, received = len(self._intake.names), batches[0].received
+        report = Report(self._flow, events, standing, outputs, rejected, scored, robots, received)
+        return [report], self.RETAIN
 
     def snapshot(self) -> dict[str, Any]:
         robots = len(self._intake.names)
