@@ -76,7 +76,7 @@ def detection(deployment, files, test, bias):
 def false_incidents(deployment):
     evaluation = Evaluation(deployment)
     for run in range(HEALTHY_HOURS * 6):
-        evaluation.on_healthy([simulate(600, 2 * TEST_SEEDS + run)], quietly)
+        evaluation.on_healthy([simulate(600, 3 * TEST_SEEDS + run)], quietly)
     show(evaluation, "Healthy")
 
 

@@ -34,7 +34,7 @@ _RECOVERY_SECONDS = 1.0
 _TOLERANCE = 3.5
 _FREE_SAMPLES = 2
 _STRIDE = 8.0
-_PRESSED = 5.0
+_PRESSED = 8.0
 
 
 def new_state(robots: int, joints: int) -> Array:
@@ -96,10 +96,12 @@ def contact(
             recoiled = progress < -slack - _MOST_RECOIL * max(abs(sent), s.deepest)
             kept_up = progress > slack + _MOST_PROGRESS * abs(sent)
             s.free_for = s.free_for + 1 if (recoiled or kept_up) and not recovering else 0
-            resting = s.free_z > _AGREES and abs(sent) < sigma
             free = _turned_freely(s, reading, model, sigma) or s.free_for >= _FREE_SAMPLES
-            if abs(error) < _AGREES * sigma or free or resting:
+            if abs(error) < _AGREES * sigma or free:
                 s.free_reading, s.free_error = reading, error
+                s.free_z = abs(error) / sigma
+            elif s.free_z > _AGREES and abs(sent) < sigma:
+                # The drive has not moved since, so nothing can have pressed the error in.
                 s.free_z = abs(error) / sigma
             if abs(error) / sigma > s.free_z + _PRESSED:
                 s.trapped |= s.pressed * error < 0

@@ -110,8 +110,8 @@ def jump(
                 # sensor can show that apart from an outlier followed by contact.
                 carried = gain**2 * (reading - followed) / usual
                 surprise = carried if carried / s.first > surprise / s.first else surprise
-                if s.age == 1 and lurch / s.first > usual * (0.5 + 2 * (1 - gain) / abs(s.first)):
-                    # A second step like the first is a joint setting off.
+                if s.age == 1 and gain > 0.5 and lurch / s.first > usual / 2:
+                    # On a quiet sensor, a second step like the first is a joint setting off.
                     s.error += gain * (reading - followed)
                     s.position += gain * (reading - s.position)
                     s.speed += gain * (step / elapsed - s.speed)

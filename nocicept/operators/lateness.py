@@ -26,6 +26,7 @@ _NEAR_GAIN, _FAR_GAIN = 0.5, 0.2
 _MOVING = 0.2
 """In sigmas a sample."""
 _KEEPS_UP = 0.5
+_CREEP = 0.15
 _NEITHER = 0.2
 _REFUTES = 4.0
 _AGAINST = 3.0
@@ -82,6 +83,7 @@ def lateness(
             s.far += _FAR_GAIN * (reading - s.far)
             speed = abs(s.near - s.far) / (1 / _FAR_GAIN - 1 / _NEAR_GAIN)
             least = max(_MOVING * sigma, _KEEPS_UP * speed)
+            speed_now = abs(model - past[s.head - delays[0]]) / delays[0]
             now, clear = abs(reading - model) / sigma, misfits[joint]
             for band in range(len(totals)):
                 # Negative indices wrap round the ring.
@@ -89,6 +91,7 @@ def lateness(
                 then = max(0.0, min(one, other) - reading, reading - max(one, other)) / sigma
                 speed_then = abs(one - other) / (delays[band + 1] - delays[band])
                 keeps_pace = min(speed, speed_then) > max(least, _KEEPS_UP * speed_then)
+                keeps_pace &= speed > _CREEP * speed_now
                 if then > min(now, clear):
                     against = _AGAINST * (_cost(then, _REFUTES) - _cost(now, _REFUTES))
                     against = max(against, _NEITHER * (then > _REFUTES))

@@ -15,10 +15,10 @@ from nocicept.operators import jump, linear, tail
 
 _BLOCK_SECONDS = 1.0
 _LEAST = {
-    "level": (4.0, 14.0),
+    "level": (4.7, 14.0),
     "trapped": (8.0, 14.0),
     "offset": (3.0, 4.5),
-    "jump": (3.5, 7.0),
+    "jump": (3.75, 7.0),
     "noise": (7.0, 14.0),
     "frozen": (6.0, 8.0),
     "late": (8.0, 25.0),
