@@ -44,7 +44,6 @@ def new_state(robots: int, joints: int, delays: Array) -> Array:
     return np.zeros((robots, joints), [*arrays, ("near", "f8"), ("far", "f8"), ("head", "i8")])
 
 
-@njit(cache=True)
 def lateness(
     state: Array,
     robots: Array,
@@ -62,32 +61,56 @@ def lateness(
     Load and friction also make a joint lag. `misfits` is the error, in sigmas, that they cannot
     account for: much less counts for nothing, and more for no more.
     """
+    # The record's size depends on the rate, so it goes in field by field. See `operators`.
+    fields = (state[name] for name in ("past", "totals", "near", "far", "head"))
+    signals = afresh, readings, expected, sigmas
+    return _lateness(*fields, robots, steps, *signals, delays, misfits, ceilings)  # type: ignore[call-arg]
+
+
+@njit(cache=True)
+def _lateness(
+    pasts: Array,
+    all_totals: Array,
+    nears: Array,
+    fars: Array,
+    heads: Array,
+    robots: Array,
+    steps: Array,
+    afresh: Array,
+    readings: Array,
+    expected: Array,
+    sigmas: Array,
+    delays: Array,
+    misfits: Array,
+    ceilings: Array,
+) -> tuple[Array, Array]:
     scores, found = np.zeros(readings.shape), np.zeros(readings.shape)
     length = delays[-1] + 1
     for row in range(len(readings)):
         for joint in range(readings.shape[1]):
-            s, sigma = state[robots[row], joint], sigmas[row, joint]
+            at, sigma = (robots[row], joint), sigmas[row, joint]
             reading, model = readings[row, joint], expected[row, joint]
-            past, totals = s.past, s.totals
+            past, totals, head = pasts[at], all_totals[at], heads[at]
             if steps[row] == 0:
                 past[:] = model
             if afresh[row, joint]:
                 totals[:] = 0
-                s.near = s.far = model if math.isnan(reading) else reading
+                nears[at] = fars[at] = model if math.isnan(reading) else reading
             for _ in range(steps[row]):
-                s.head = s.head + 1 if s.head + 1 < length else 0
-                past[s.head] = model
+                head = head + 1 if head + 1 < length else 0
+                past[head] = model
+            heads[at] = head
             if math.isnan(reading):
                 continue
-            s.near += _NEAR_GAIN * (reading - s.near)
-            s.far += _FAR_GAIN * (reading - s.far)
-            speed = abs(s.near - s.far) / (1 / _FAR_GAIN - 1 / _NEAR_GAIN)
+            nears[at] += _NEAR_GAIN * (reading - nears[at])
+            fars[at] += _FAR_GAIN * (reading - fars[at])
+            speed = abs(nears[at] - fars[at]) / (1 / _FAR_GAIN - 1 / _NEAR_GAIN)
             least = max(_MOVING * sigma, _KEEPS_UP * speed)
-            speed_now = abs(model - past[s.head - delays[0]]) / delays[0]
+            speed_now = abs(model - past[head - delays[0]]) / delays[0]
             now, clear = abs(reading - model) / sigma, misfits[joint]
             for band in range(len(totals)):
                 # Negative indices wrap round the ring.
-                one, other = past[s.head - delays[band]], past[s.head - delays[band + 1]]
+                one, other = past[head - delays[band]], past[head - delays[band + 1]]
                 then = max(0.0, min(one, other) - reading, reading - max(one, other)) / sigma
                 speed_then = abs(one - other) / (delays[band + 1] - delays[band])
                 keeps_pace = min(speed, speed_then) > max(least, _KEEPS_UP * speed_then)
