@@ -1,6 +1,7 @@
-"""A scratch config with one hand flow, and the places that data comes from."""
+"""A scratch config with one flow, and the places that data comes from."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from nocicept.connectors import recordings
@@ -9,24 +10,29 @@ from nocicept.runtime import config, injection
 DATA = Path(os.environ.get("NOCICEPT_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
-def hand_config(folder, broker_port=1883, metrics_port=9464):
+def _config(flow, folder, broker_port=1883, metrics_port=9464):
     path = Path(folder, "nocicept.toml")
     path.write_text(
         f'[mqtt]\nurl = "mqtt://127.0.0.1:{broker_port}"\n'
-        f'[metrics]\nlisten = "127.0.0.1:{metrics_port}"\n'
-        '[flows.hands]\nkind = "hand"\ntopic = "factory/{robot}/hand"\n'
+        f'[metrics]\nlisten = "127.0.0.1:{metrics_port}"\n{flow}'
     )
     return config.load(path)
 
 
-def write_simulated(flow, path, seconds, seeds):
+hand_config = partial(_config, '[flows.hands]\nkind = "hand"\ntopic = "factory/{robot}/hand"\n')
+teleop_config = partial(_config, '[flows.arms]\nkind = "teleop"\ntopic = "factory/{robot}/arm"\n')
+
+
+def write_runs(flow, path, runs, labels=None):
     with recordings.create(path) as write:
-        for seed in seeds:
-            for batch in injection.as_batches(
-                flow, f"run{seed}", flow.flow.simulate(seconds, seed)
-            ):
+        for number, run in enumerate(runs):
+            for batch in injection.as_batches(flow, f"run{number}", run, labels and labels[number]):
                 write(batch)
     return path
+
+
+def write_simulated(flow, path, seconds, seeds):
+    return write_runs(flow, path, (flow.flow.simulate(seconds, seed) for seed in seeds))
 
 
 def quietly(doing, done):

@@ -14,13 +14,17 @@ State = dict[str, Array]
 Progress = Callable[[str, float], None]
 """Told what is being done, and the fraction of the whole job that is finished."""
 
-HEALTHY = 0
 UNDECIDED = -1
 """A verdict that neither raises nor clears an incident, as during warm-up."""
 
 
 class InputError(Exception):
     """A mistake in what the user gave us. The message names the place and the fix."""
+
+
+def printable(text: str) -> str:
+    """For a log or a terminal, where control characters must not act."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 class Message(NamedTuple):
@@ -79,6 +83,9 @@ class Samples:
         values = {name: column[rows] for name, column in self.values.items()}
         return Samples(self.t[rows], self.steps[rows], values)
 
+    def copy(self) -> "Samples":
+        return Samples(self.t, self.steps, {k: column.copy() for k, column in self.values.items()})
+
     def as_run(self) -> "Samples":
         """The same rows, with the first one starting a run."""
         return Samples(self.t, np.r_[0, self.steps[1:]], self.values)
@@ -101,9 +108,16 @@ class Fault:
         return max(self.confirm_samples, round(self.clear_seconds / period))
 
 
+USERS_FAULT = Fault("critical", confirm_seconds=0.0, clear_seconds=1.0)
+
+
 class Diagnosis(NamedTuple):
     fault: str
     channel: str | None
+
+    def __str__(self) -> str:
+        """As a recording's label spells it."""
+        return f"{self.fault}:{self.channel}" if self.channel else self.fault
 
 
 @dataclass(frozen=True)
@@ -111,7 +125,7 @@ class Verdict:
     """A detector's answer for each row."""
 
     codes: Array
-    """(rows, subjects): HEALTHY, UNDECIDED, or 1 + an index into `Detector.diagnoses`.
+    """(rows, subjects): 0 for healthy, UNDECIDED, or 1 + an index into `Detector.diagnoses`.
 
     A subject is a thing that fails independently, so it has one incident at a time.
     """
@@ -137,10 +151,12 @@ class Incident(msgspec.Struct, frozen=True):
     evidence: dict[str, Any]
 
     def headline(self) -> str:
-        """For a log or a terminal, where control characters must not act."""
-        said = f": {self.summary}" if self.state == "firing" else f" ({self.channel or 'stream'})"
-        line = f"{self.state} {self.id} {self.flow}/{self.robot} {self.fault}{said}"
-        return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+        said = (
+            f": {self.summary}"
+            if self.state == "firing"
+            else f" ({self.channel})" * bool(self.channel)
+        )
+        return printable(f"{self.state} {self.id} {self.flow}/{self.robot} {self.fault}{said}")
 
 
 class Scored(NamedTuple):
@@ -223,16 +239,49 @@ class Flow(Protocol):
     def detector(self, model: Model) -> Detector: ...
 
 
+@runtime_checkable
+class Learner(Protocol):
+    """What a flow adds to learn from labelled faults too. `train` then calls this for `fit`.
+
+    Its detector may name faults that `Flow.faults` lacks. Those are USERS_FAULT.
+    """
+
+    def fit_labelled(
+        self, runs: Sequence[Samples], labels: Sequence[Array], layout: Layout, progress: Progress
+    ) -> Model: ...
+
+
+class Span(NamedTuple):
+    """The values that `tune` may give a setting."""
+
+    low: float
+    high: float
+    logarithmic: bool = True
+
+
+@runtime_checkable
+class Tunable(Protocol):
+    """What a flow adds to work with `tune`."""
+
+    search_space: ClassVar[Mapping[str, Span]]
+    """By the name of a number in its `Settings`."""
+
+
 @dataclass(frozen=True)
 class Injection:
     """A fault to put into healthy data."""
 
     kind: str
-    channel: str
+    channel: str | None
+    """None for a fault of the whole robot."""
     rows: slice
     size: float | None = None
     """In the data's own units. The flow picks one when this is None."""
     sign: int = 1
+
+    @property
+    def label(self) -> str:
+        return str(Diagnosis(self.kind, self.channel))
 
 
 @runtime_checkable
@@ -240,7 +289,13 @@ class Testbed(Protocol):
     """What a flow adds to work with `demo`, `inject`, and `evaluate` on unlabelled data."""
 
     fault_kinds: ClassVar[Mapping[str, int]]
-    """What can be injected, and how many faults in a row each kind is."""
+    """What can be injected, and how many faults in a row each kind is.
+
+    A kind that is also one of the flow's faults must be diagnosed as that fault. Any other must
+    be found on its channel.
+    """
+    fault_seconds: ClassVar[float]
+    """How long an injected fault lasts, unless the user says."""
     demo_faults: ClassVar[Sequence[str]]
 
     def simulate(self, seconds: float, seed: int) -> Samples: ...
@@ -249,6 +304,11 @@ class Testbed(Protocol):
         self, run: Samples, model: Model, injection: Injection, rng: np.random.Generator
     ) -> Array:
         """Change `run` in place. Returns which of the injection's rows show the fault at all."""
+
+
+@runtime_checkable
+class Reconstructor(Protocol):
+    """What a flow that estimates its channels adds to the figures of `evaluate`."""
 
     def baselines(self, model: Model, run: Samples, verdict: Verdict) -> dict[str, Array]:
         """The codes that simpler methods give for one run, by the method's name."""

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from benchmarks import mosquitto
-from benchmarks.workspace import DATA, hand_config, quietly
+from benchmarks.workspace import DATA, hand_config, quietly, teleop_config, write_simulated
 from nocicept.connectors.embedded_broker import free_port
 from nocicept.runtime import training
 from nocicept.runtime.deployment import Deployment
@@ -33,6 +33,22 @@ def deployment(trained):
 def site(trained, tmp_path):
     shutil.copytree(trained / "state", tmp_path / "state")
     hand_config(tmp_path, free_port(), free_port())
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def trained_teleop(tmp_path_factory):
+    """As `trained`, for the simulated leader and follower."""
+    folder = tmp_path_factory.mktemp("teleop")
+    flow = teleop_config(folder).flows["arms"]
+    training.train(flow, [write_simulated(flow, folder / "healthy.jsonl", 60, range(6))], quietly)
+    return folder
+
+
+@pytest.fixture
+def teleop_site(trained_teleop, tmp_path):
+    shutil.copytree(trained_teleop / "state", tmp_path / "state", dirs_exist_ok=True)
+    teleop_config(tmp_path, free_port(), free_port())
     return tmp_path
 
 

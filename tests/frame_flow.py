@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nocicept.contract import Diagnosis, Fault, FlowSettings, Input, Model, Verdict
+from nocicept.contract import Diagnosis, Fault, FlowSettings, Input, Model, Span, Verdict
 
 
 def sizes(samples):
@@ -39,6 +39,7 @@ class FrameFlow:
     Settings = FrameSettings
     inputs = (Input("image", type=bytes),)
     faults = dict.fromkeys(("dark", "noise"), Fault("warning", 0.3, 1.0))
+    search_space = {"margin": Span(1.01, 10)}  # noqa: RUF012
 
     def __init__(self, settings):
         self.margin = settings.margin

@@ -69,6 +69,8 @@ def test_evaluate_injects_every_fault_into_healthy_data(site):
         ("train hands other.jsonl", "only on 'plant/x'"),
         ("train hands foreign.jsonl", "[flows.hands.fields]"),
         ("train hands millis.jsonl", "must be in seconds"),
+        ("tune hands good.jsonl", "a hand flow has no settings to tune"),
+        ("inject hands good.jsonl -o x.jsonl", "bias needs a --channel"),
         ("evaluate hands good.jsonl --fault rust", "no fault 'rust'"),
         ("evaluate hands narrow.jsonl", "`joints` has 1 values, the model 4"),
         ("inject hands good.jsonl -o x.jsonl --channel j9", "only joint0"),
@@ -103,5 +105,5 @@ def test_a_damaged_model_is_refused(site, name, verb):
 
 def test_the_demo_finds_its_faults(tmp_path):
     done = nocicept("demo", "--seconds", "12", cwd=tmp_path)
-    assert "Found 3 of 3 injected faults, with 0 false incidents" in done.stdout
+    assert "Found 6 of 6 injected faults, with 0 false incidents" in done.stdout
     assert not list(tmp_path.iterdir())

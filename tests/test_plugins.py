@@ -1,14 +1,18 @@
 """A stranger's flow, with an input that is no vector and a diagnosis that changes."""
 
 import base64
+import json
+import re
 import shutil
 from pathlib import Path
 
-from tests import arm
+import pytest
+
 from tests.support import lines, nocicept
 
 
-def test_an_installed_flow_trains_and_replays(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def installed(tmp_path, monkeypatch):
     shutil.copy(Path(__file__).with_name("frame_flow.py"), tmp_path)
     installed = tmp_path / "frame_flow-1.dist-info"
     installed.mkdir()
@@ -19,12 +23,18 @@ def test_an_installed_flow_trains_and_replays(tmp_path, monkeypatch):
         '[flows.eye]\nkind = "frames"\ntopic = "eye"\nmargin = 2'
     )
 
-    def record(name, sizes):
-        images = (base64.b64encode(bytes(size)).decode() for size in sizes)
-        arm.write(tmp_path / name, [{"t": n / 10, "image": i} for n, i in enumerate(images)], "eye")
 
-    record("healthy.jsonl", [100] * 50)
-    record("faulty.jsonl", [100] * 10 + [10] * 10 + [900] * 10 + [100] * 30)
+def record(path, sizes, faulty=()):
+    with path.open("w") as file:
+        for number, size in enumerate(sizes):
+            payload = {"t": number / 10, "image": base64.b64encode(bytes(size)).decode()}
+            label = "dark" if size in faulty else "normal"
+            print(json.dumps({"topic": "eye", "payload": payload, "label": label}), file=file)
+
+
+def test_an_installed_flow_trains_and_replays(tmp_path):
+    record(tmp_path / "healthy.jsonl", [100] * 50)
+    record(tmp_path / "faulty.jsonl", [100] * 10 + [10] * 10 + [900] * 10 + [100] * 30)
     nocicept("train", "eye", "healthy.jsonl", cwd=tmp_path)
     events = lines(nocicept("replay", "faulty.jsonl", "--json", cwd=tmp_path).stdout)
     told = [(event["state"], event["fault"], event["robot"]) for event in events]
@@ -34,3 +44,24 @@ def test_an_installed_flow_trains_and_replays(tmp_path, monkeypatch):
         ("resolved", "noise", "eye"),
     ]
     assert len({(event["id"], event["started"]) for event in events}) == 1
+
+
+def test_tune_finds_a_setting_and_resumes(tmp_path):
+    """A margin of 2 misses these dark frames, and one under 1.25 raises healthy ones."""
+    runs = tmp_path / "runs"
+    runs.mkdir()
+    record(runs / "healthy.jsonl", ([100] * 20 + [80] * 10) * 12)
+    assert "nothing to validate on" in nocicept("tune", "eye", runs, cwd=tmp_path, code=2).stderr
+    for number in range(3):
+        record(runs / f"dark{number}.jsonl", [100] * 30 + [65] * 30 + [100] * 30, faulty=[65])
+
+    def tune():
+        said = nocicept("tune", "eye", runs, "--seconds", "12", cwd=tmp_path).stdout
+        assert 1.25 <= float(re.search(r"^margin = (.*)", said, re.M)[1]) < 100 / 65
+        return tuple(map(int, re.search(r"Tried (\d+) settings, (\d+) of", said).groups()))
+
+    tried, resumed = tune()
+    assert tried > 6 and resumed == 0
+    assert tune()[1] == tried
+    [manifest] = lines(nocicept("models", "show", "eye", "--json", cwd=tmp_path).stdout)
+    assert manifest["settings"]["margin"] < 2

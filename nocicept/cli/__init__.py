@@ -17,17 +17,18 @@ from nocicept.cli import (
     replay,
     run,
     train,
+    tune,
 )
 from nocicept.contract import InputError
 
 app = typer.Typer(
-    help="Find failed robot sensors in MQTT telemetry.",
+    help="Find failed robot sensors, actuators and links in MQTT telemetry.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (demo, check, record, train, evaluate, inject, replay, publish, run):
+for verb in (demo, check, record, train, tune, evaluate, inject, replay, publish, run):
     app.command(verb.__name__.rpartition(".")[2])(verb.command)
 app.add_typer(models.app, name="models")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nocicept.contract import Progress
+from nocicept.contract import Progress, printable
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -35,7 +35,15 @@ def _a_size(size: float | None) -> float | None:
 Size = Annotated[
     float | None,
     typer.Option(
-        callback=_a_size, help="The bias, in the data's units. Default: 10σ of that joint."
+        callback=_a_size,
+        help="A hand's bias in the data's units (default: 10σ of that joint), or the share that a "
+        "teleop actuator loses (default: 0.5).",
+    ),
+]
+FaultSeconds = Annotated[
+    float | None,
+    typer.Option(
+        min=0.001, max=1e6, help="How long a fault lasts. Default: 2 for hand, 4 for teleop."
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -83,11 +91,11 @@ def table(headings: list[str], rows: list[list[str]]) -> "Table":
 
     made = Table(*headings, box=None, pad_edge=False)
     for row in rows:
-        made.add_row(*map(Text, row))
+        made.add_row(*(Text(printable(cell)) for cell in row))
     return made
 
 
 def print_table(headings: list[str], rows: list[list[str]]) -> None:
     from rich.console import Console
 
-    Console(width=200).print(table(headings, rows))
+    Console(width=1000).print(table(headings, rows))

@@ -45,7 +45,7 @@ def _rows(scene: "Scene") -> list[list[str]]:
         if fault.start <= scene.elapsed:
             alert = fault.alert
             heard = [alert.state, alert.summary.partition(". ")[0]] if alert else ["none", ""]
-            where = fault.flow, fault.robot, fault.kind, fault.channel
+            where = fault.flow, fault.robot, fault.kind, fault.channel or ""
             rows.append([f"{fault.start:.0f} s", *where, *heard])
     for event in scene.unexplained:
         where = event.flow, event.robot, "nothing", event.channel or ""

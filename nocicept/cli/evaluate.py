@@ -7,6 +7,7 @@ from nocicept.cli.common import (
     DEFAULT_CONFIG,
     AsJson,
     ConfigFile,
+    FaultSeconds,
     FlowName,
     Recordings,
     Size,
@@ -24,6 +25,7 @@ _COLUMNS = {
     "false incidents": "{false_incidents} ({false_incidents_per_hour:.3g}/h)",
     "reconstruction RMSE": "{reconstruction_rmse:.3g}",
 }
+_PER_SAMPLE = ("precision", "recall", "F1")
 
 
 def command(
@@ -33,7 +35,7 @@ def command(
         list[str] | None, typer.Option("--fault", help="Inject only these, such as bias+loss.")
     ] = None,
     size: Size = None,
-    seconds: Annotated[float, typer.Option(min=0.001, help="How long each fault lasts.")] = 2.0,
+    seconds: FaultSeconds = None,
     version: Version = None,
     as_json: AsJson = False,
     config_file: ConfigFile = DEFAULT_CONFIG,
@@ -48,16 +50,40 @@ def command(
     with progress_bar() as progress:
         runs = datasets.load(flow, deployment.model.layout, files, progress)
         plan = evaluation.Plan(faults or (), size, seconds)
-        figures = evaluation.evaluate(deployment, runs, plan, progress)
+        done = evaluation.evaluate(deployment, runs, plan, progress)
+    figures, confusion = done.figures(), done.confusion.figures() if done.confusion else None
     if as_json:
-        print(json.dumps({"flow": name, "model": deployment.version, "results": figures}))
+        about = {"flow": name, "model": deployment.version}
+        print(json.dumps(about | {"results": figures, "confusion": confusion}))
         return
+    # The matrix says all that the per-sample figures would.
+    columns = {k: form for k, form in _COLUMNS.items() if not (confusion and k in _PER_SAMPLE)}
     rows = [
-        [condition, method, *(_cell(form, found) for form in _COLUMNS.values())]
+        [condition, method, *(_cell(form, found) for form in columns.values())]
         for condition, methods in figures.items()
         for method, found in methods.items()
     ]
-    print_table(["data", "method", *_COLUMNS], rows)
+    headings = ["data", "method", *columns]
+    used = [k for k in range(len(headings)) if any(row[k] != "-" for row in rows)]
+    print_table([headings[k] for k in used], [[row[k] for k in used] for row in rows])
+    if confusion:
+        _print_confusion(confusion)
+
+
+def _print_confusion(confusion: dict[str, Any]) -> None:
+    matrix, delays = confusion["matrix"], confusion["seconds_to_diagnosis"]
+    said = {name for row in matrix.values() for name in row}
+    numbered = list(enumerate([*matrix, *sorted(said - matrix.keys())], 1))
+    rows = []
+    for number, truth in numbered:
+        row = matrix.get(truth, {})
+        total, delay = sum(row.values()), f"{delays[truth]:.2f} s" if truth in delays else "-"
+        shares = [f"{100 * row[name] / total:.1f}" if name in row else "." for _, name in numbered]
+        rows.append([str(number), truth, *([f"{total:,}", delay, *shares] if total else ["0"])])
+    print("\nThe diagnosis that stood, in % of samples, from 1 s after a fault first showed:\n")
+    print_table(["", "truth", "samples", "time to diagnosis", *(str(n) for n, _ in numbered)], rows)
+    if confusion["accuracy"] is not None:
+        print(f"\nAccuracy, as the mean over true conditions: {confusion['accuracy']:.1%}")
 
 
 def _cell(form: str, figures: dict[str, Any]) -> str:

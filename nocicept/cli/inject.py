@@ -6,6 +6,7 @@ import typer
 from nocicept.cli.common import (
     DEFAULT_CONFIG,
     ConfigFile,
+    FaultSeconds,
     FlowName,
     Recordings,
     Size,
@@ -18,10 +19,13 @@ def command(
     name: FlowName,
     paths: Recordings,
     out: Annotated[Path, typer.Option("--output", "-o", help="A new .jsonl file.")],
-    channel: Annotated[str, typer.Option(help="The sensor, such as joint3.")],
-    fault: Annotated[str, typer.Option(help="Its kind, or several as bias+loss.")] = "bias",
+    channel: Annotated[str | None, typer.Option(help="The sensor, such as joint3.")] = None,
+    fault: Annotated[
+        str | None,
+        typer.Option(help="Its kind. Default: bias for hand, follower_sensor for teleop."),
+    ] = None,
     at: Annotated[float, typer.Option(min=0, help="Seconds into each run.")] = 5.0,
-    seconds: Annotated[float, typer.Option(min=0.001, help="How long each kind lasts.")] = 2.0,
+    seconds: FaultSeconds = None,
     size: Size = None,
     config_file: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
@@ -32,7 +36,8 @@ def command(
 
     flow, files = config.load(config_file, name).flows[name], recordings.find(paths)
     deployment = Deployment.load(flow)
+    fault = fault or next(iter(injection.testbed(flow).fault_kinds))
     with progress_bar() as progress:
         runs = datasets.load(flow, deployment.model.layout, files, progress)
     count = injection.write_copy(deployment, runs, out, fault, channel, at, seconds, size)
-    say(f"wrote {out} with {fault} on {channel} in {count} of {len(runs)} runs")
+    say(f"wrote {out} with {fault} on {channel or 'the robot'} in {count} of {len(runs)} runs")

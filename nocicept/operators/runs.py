@@ -58,6 +58,15 @@ def deal(runs: Sequence[Samples], folds: int) -> list[list[Samples]]:
     return dealt
 
 
+def spread_over(runs: Sequence[Samples], rows: int, length: int) -> list[Samples]:
+    """About this many rows at most: all of them, or evenly spaced stretches of this length."""
+    every = -(-sum(map(len, runs)) // rows)
+    if every <= 1:
+        return list(runs)
+    starts = [(run, start) for run in runs for start in range(0, len(run), length)]
+    return [run[start : start + length].as_run() for run, start in starts[::every]]
+
+
 def in_chunks(samples: Samples) -> Iterator[tuple[int, Samples]]:
     for start in range(0, len(samples), _CHUNK):
         yield start, samples[start : start + _CHUNK]

@@ -20,9 +20,9 @@ def block_peaks(scores: Array, rows_a_block: int) -> Array:
     return np.maximum.reduceat(scores, np.arange(0, len(scores), rows_a_block))
 
 
-def threshold(peaks: Array, chance: float) -> Array:
-    """For each column, the level that a block exceeds with this chance."""
-    used = max(1, min(_PEAKS_USED, len(peaks) // 3))
+def threshold(peaks: Array, chance: float, most: int = _PEAKS_USED) -> Array:
+    """For each column, the level that a block exceeds with this chance, from its `most` peaks."""
+    used = max(1, min(most, len(peaks) // 3))
     top = np.sort(peaks, axis=0)[-used - 1 :]
     scale = (top[1:] - top[0]).mean(0)
     return top[0] + scale * max(0.0, np.log(used / len(peaks) / chance))

@@ -1,6 +1,8 @@
 """Counts a detector's hits and misses against known faults, by sample and by incident."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ _GRACE_SECONDS = 0.2
 
 
 class Episode(NamedTuple):
+    label: str
     rows: slice
     code: int | None
     """The right diagnosis, or None if any will do."""
@@ -44,7 +47,7 @@ class Tally:
         self.false_flags += int((codes > 0).sum())
         fired = np.array([(row, code) for row, _, code, _ in changes if code], int).reshape(-1, 2)
         explained = np.zeros(len(fired), bool)
-        for rows, code, visible in episodes:
+        for _, rows, code, visible in episodes:
             right = codes[rows] > 0 if code is None else codes[rows] == code
             flagged = right.any(1)
             self.false_flags -= int(right.sum())
@@ -60,7 +63,9 @@ class Tally:
             if visible.sum() >= _LEAST_VISIBLE:
                 shown = elapsed[rows][visible.argmax()]
                 self.delays.append(max(0.0, at[own][0] - shown) if own.any() else np.inf)
-        self.false_incidents += int((~explained).sum())
+        # An incident whose diagnosis changes is one incident, and is right if it ever was.
+        incidents = _incidents(changes)
+        self.false_incidents += len({*incidents} - {*compress(incidents, explained)})
 
     def figures(self) -> dict[str, float | None]:
         """None stands for a figure that this data cannot give."""
@@ -87,6 +92,15 @@ class Tally:
             "reconstruction_rmse": float(np.sqrt(np.mean(errors**2))) if len(errors) else None,
             "reconstruction_median_error": float(np.median(errors)) if len(errors) else None,
         }
+
+
+def _incidents(changes: list[tuple[int, int, int, float]]) -> list[tuple[int, int]]:
+    """Which incident each firing belongs to."""
+    ended, found = Counter[int](), []
+    for _, subject, code, _ in changes:
+        ended[subject] += not code
+        found += [(subject, ended[subject])] * bool(code)
+    return found
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -47,11 +48,16 @@ class FlowConfig:
     settings: FlowSettings
     flow: Flow
     store: ModelStore
+    tuning_dir: Path
     takes_topicless: bool
     """Whether rows with no topic are this flow's."""
 
     def codec(self, layout: Layout | None = None) -> Codec:
         return Codec(self.flow.inputs, self.fields, layout.widths if layout else None)
+
+    def with_settings(self, values: Mapping[str, Any]) -> "FlowConfig":
+        settings = structs.replace(self.settings, **values)
+        return replace(self, settings=settings, flow=type(self.flow)(settings))
 
     def robot(self, topic: str) -> str | None:
         """Who sent a message on this topic, or None if it is not for this flow."""
@@ -128,7 +134,9 @@ def _flow(name: str, table: Any, state_dir: Path, alone: bool) -> FlowConfig:
         raise InputError(f"{place}: `fields` reads two inputs from the same place")
     store = ModelStore(state_dir, name)
     given = keys.fields, keys.no_data_seconds, settings
-    return FlowConfig(name, keys.kind, topic, *given, kind(settings), store, alone)
+    return FlowConfig(
+        name, keys.kind, topic, *given, kind(settings), store, state_dir / "tuning" / name, alone
+    )
 
 
 def _convert(table: dict[str, Any], keys: type[_T], place: str, also: tuple[str, ...] = ()) -> _T:

@@ -29,6 +29,10 @@ class Run(NamedTuple):
     labels: Array
 
 
+def healthy_parts(given: Iterable[Run]) -> list[Samples]:
+    return [part for run in given for part in runs.without(run.samples, run.labels != "normal")]
+
+
 def for_flows(batches: Iterable[Batch], flows: Sequence[FlowConfig]) -> Iterator[Batch]:
     """The same batches, but an error at the end if none of them held a message for these flows."""
     strangers: set[str] = set()

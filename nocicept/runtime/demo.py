@@ -6,7 +6,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,7 @@ import numpy as np
 
 from nocicept.connectors import mqtt, recordings
 from nocicept.connectors.embedded_broker import free_port
-from nocicept.contract import Incident, Injection, Progress, Testbed
+from nocicept.contract import Diagnosis, Incident, Injection, Progress, Samples, Testbed
 from nocicept.runtime import config, injection, plugins, training
 from nocicept.runtime.deployment import Deployment
 from nocicept.runtime.playback import Publisher
@@ -22,6 +22,7 @@ from nocicept.runtime.playback import Publisher
 _ROBOTS = 3
 _TRAINING_RUNS, _TRAINING_SECONDS = 6, 90
 _FAULT_SECONDS, _BETWEEN_FAULTS = 2.0, 3.0
+_SHOWING = 0.75
 _MESSAGE_SECONDS = 0.1
 """Samples go out in batches, which the embedded broker keeps up with."""
 
@@ -33,7 +34,8 @@ class Planted:
     flow: str
     robot: str
     kind: str
-    channel: str
+    channel: str | None
+    right: Diagnosis
     start: float
     end: float
     alert: Incident | None = None
@@ -47,13 +49,13 @@ class Scene:
 
     def hear(self, event: Incident) -> None:
         for fault in self.planted:
-            same = (fault.flow, fault.robot, fault.channel) == (
-                event.flow,
-                event.robot,
-                event.channel,
-            )
-            if same and fault.start <= event.started <= fault.end:
+            heard = event.flow, event.robot, Diagnosis(event.fault, event.channel)
+            if (
+                heard == (fault.flow, fault.robot, fault.right)
+                and fault.start <= event.started <= fault.end
+            ):
                 fault.alert = event
+                self.unexplained = [each for each in self.unexplained if each.id != event.id]
                 return
         if event.state == "firing":
             self.unexplained.append(event)
@@ -111,23 +113,40 @@ def _script(
     testbed: Testbed = injection.testbed(flow)
     deployment, rng = Deployment.load(flow), np.random.default_rng(0)
     period = deployment.model.layout.period
-    channels = list(deployment.channels)
     starts = np.arange(2, seconds - _FAULT_SECONDS, _BETWEEN_FAULTS).tolist()
     for index in range(_ROBOTS):
         robot, injections = f"cell{index + 1}", []
-        for number in range(index, len(starts), _ROBOTS):
-            kind = testbed.demo_faults[number % len(testbed.demo_faults)]
-            channel, start = str(rng.choice(channels)), starts[number]
-            rows = slice(round(start / period), round((start + _FAULT_SECONDS) / period))
-            injections.append(Injection(kind, channel, rows))
-            window = start - period, start + _FAULT_SECONDS
-            planted.append(Planted(flow.name, robot, kind, channel, *window))
         healthy = testbed.simulate(seconds, _TRAINING_RUNS + index)
+        for number in range(index, len(starts), _ROBOTS):
+            start = starts[number]
+            rows = slice(round(start / period), round((start + _FAULT_SECONDS) / period))
+            injections.append(each := _one_that_shows(deployment, healthy, rows, number, rng))
+            right = deployment.detector.diagnoses[(deployment.code_of(each.label) or 1) - 1]
+            window = start - period, start + _FAULT_SECONDS
+            planted.append(Planted(flow.name, robot, each.kind, each.channel, right, *window))
         run = injection.apply(deployment, healthy, injections, rng).samples
-        samples, each = flow.codec().encode(run), max(1, round(_MESSAGE_SECONDS / period))
-        for row in range(0, len(samples), each):
-            payload = msgspec.json.encode(samples[row : row + each])
-            yield (row + each) * period, flow.topic.topic(robot), payload
+        samples, size = flow.codec().encode(run), max(1, round(_MESSAGE_SECONDS / period))
+        for row in range(0, len(samples), size):
+            payload = msgspec.json.encode(samples[row : row + size])
+            yield (row + size) * period, flow.topic.topic(robot), payload
+
+
+def _one_that_shows(
+    deployment: Deployment, run: Samples, rows: slice, number: int, rng: np.random.Generator
+) -> Injection:
+    """The fault whose turn it is, or a later one. A link that fails in a pause changes nothing."""
+    kinds, first = (
+        injection.testbed(deployment.config).demo_faults,
+        max(0, 2 * rows.start - rows.stop),
+    )
+    part, own = run[first : rows.stop].as_run(), slice(rows.start - first, rows.stop - first)
+    for attempt in range(3 * len(kinds)):
+        kind = kinds[(number + attempt // 3) % len(kinds)]
+        channels = deployment.channels_of(kind)
+        tried = Injection(kind, channels[rng.integers(len(channels))], own)
+        if injection.apply(deployment, part, [tried], rng).visible[0].mean() > _SHOWING:
+            break
+    return replace(tried, rows=rows)
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """A configured flow together with a model of it, ready to score."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from nocicept.contract import Array, Detector, InputError, Model, Samples
+from nocicept.contract import USERS_FAULT, Array, Detector, Fault, InputError, Model, Samples
 from nocicept.operators import debounce
 from nocicept.runtime.config import FlowConfig
 
@@ -17,6 +18,8 @@ class Deployment:
     """Differs between models even if a version's name is used again."""
     model: Model
     detector: Detector
+    faults: list[Fault]
+    """Of each diagnosis."""
     confirm: Array
     clear: Array
 
@@ -29,19 +32,32 @@ class Deployment:
                 f"model {version} of flow {config.name} is a {manifest.kind} model, but the config "
                 f'says kind = "{config.kind}". Train a new one and promote it'
             )
+        return cls.of(config, model, version, f"{version} {manifest.created}")
+
+    @classmethod
+    def of(
+        cls, config: FlowConfig, model: Model, version: str = "", identity: str = ""
+    ) -> "Deployment":
         detector, period = config.flow.detector(model), model.layout.period
-        faults = [config.flow.faults[diagnosis.fault] for diagnosis in detector.diagnoses]
+        faults = [config.flow.faults.get(each.fault, USERS_FAULT) for each in detector.diagnoses]
         confirm = np.array([0, *(fault.samples_to_confirm(period) for fault in faults)])
         clear = np.array([0, *(fault.samples_to_clear(period) for fault in faults)])
-        return cls(
-            config, version, f"{version} {manifest.created}", model, detector, confirm, clear
-        )
+        return cls(config, version, identity, model, detector, faults, confirm, clear)
 
-    @property
-    def channels(self) -> dict[str, int]:
-        """The code of each diagnosis that names a channel."""
-        diagnoses = enumerate(self.detector.diagnoses, 1)
-        return {each.channel: code for code, each in diagnoses if each.channel}
+    def channels_of(self, kind: str) -> list[str | None]:
+        """Where a fault of this kind can be injected. None is the whole robot."""
+        diagnoses = self.detector.diagnoses
+        own = [each.channel for each in diagnoses if each.fault == kind]
+        return own or list(dict.fromkeys(each.channel for each in diagnoses if each.channel))
+
+    def code_of(self, label: str) -> int | None:
+        """The diagnosis that a label spells, or the only one on a channel that it names."""
+        words = re.split(r"[^a-z0-9]+", label)
+        diagnoses = list(enumerate(self.detector.diagnoses, 1))
+        codes = [code for code, each in diagnoses if str(each).lower() == label.lower()] or [
+            code for code, each in diagnoses if each.channel and each.channel.lower() in words
+        ]
+        return codes[0] if len(codes) == 1 else None
 
     def debounce(
         self, state: Array, robots: Array, t: Array, codes: Array

@@ -1,7 +1,6 @@
 """Scores a model through the dataflow, on labelled runs or on healthy ones with injected faults."""
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,13 +14,14 @@ from nocicept.contract import (
     Injection,
     InputError,
     Progress,
+    Reconstructor,
     Report,
     Samples,
     Scored,
-    Testbed,
     Verdict,
 )
-from nocicept.operators import debounce
+from nocicept.operators import debounce, runs
+from nocicept.operators.confusion import Confusion
 from nocicept.operators.tally import Episode, Tally
 from nocicept.runtime import dataflow, injection
 from nocicept.runtime.datasets import Run
@@ -45,7 +45,7 @@ class Plan:
     kinds: Sequence[str] = ()
     """Empty for all that the flow has."""
     size: float | None = None
-    seconds: float = 2.0
+    seconds: float | None = None
     faults: int = 100
     """Of each kind. Short data is gone over several times to reach this."""
     seed: int = 0
@@ -53,7 +53,7 @@ class Plan:
 
 def evaluate(
     deployment: Deployment, given: Sequence[Run], plan: Plan, progress: Progress
-) -> Figures:
+) -> "Evaluation":
     evaluation = Evaluation(deployment)
     if any((run.labels != "normal").any() for run in given):
         evaluation.on_labelled(given, progress)
@@ -61,26 +61,38 @@ def evaluate(
         healthy = [run.samples for run in given]
         evaluation.on_healthy(healthy, lambda doing, _: progress(doing, 0))
         evaluation.with_faults(healthy, plan, progress)
-    return evaluation.figures()
+    return evaluation
 
 
 class Evaluation:
-    def __init__(self, deployment: Deployment, rivals: dict[str, Rival] | None = None) -> None:
+    def __init__(
+        self,
+        deployment: Deployment,
+        rivals: dict[str, Rival] | None = None,
+        through_dataflow: bool = True,
+    ) -> None:
+        """Without the dataflow the verdicts are the same, and come several times faster."""
         self._deployment, self._rivals = deployment, rivals or {}
         self._config, self._model = deployment.config, deployment.model
         self._period = deployment.model.layout.period
-        self._codes = deployment.channels
+        self._through_dataflow, detector = through_dataflow, deployment.detector
+        # A robot with several subjects has several conditions at once, which no matrix holds.
+        names = ["normal", *map(str, detector.diagnoses)]
+        self.confusion = Confusion(names) if detector.subjects == 1 else None
         self._tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
 
     def on_labelled(self, labelled: Sequence[Run], progress: Progress) -> None:
         for done, run in enumerate(labelled):
             progress("scoring", done / len(labelled))
             # One fault straight after another on the same channel is one incident.
-            code_of = {label: self._code_in(label) for label in set(run.labels)} | {"normal": 0}
+            code_of = {label: self._deployment.code_of(label) for label in set(run.labels)}
+            code_of["normal"] = 0
             codes = np.array([code_of[label] for label in run.labels], object)
             edges = [0, *np.flatnonzero(codes[1:] != codes[:-1]) + 1, len(codes)]
             episodes = [
-                Episode(slice(start, stop), codes[start], np.ones(stop - start, bool))
+                Episode(
+                    run.labels[start], slice(start, stop), codes[start], np.ones(stop - start, bool)
+                )
                 for start, stop in pairwise(edges)
                 if codes[start] != 0
             ]
@@ -104,7 +116,9 @@ class Evaluation:
                 if planned := list(self._place(kind, len(run), plan, rng)):
                     faulted = injection.apply(self._deployment, run, planned, rng)
                     episodes = [
-                        Episode(each.rows, self._codes[each.channel], visible)
+                        Episode(
+                            each.label, each.rows, self._deployment.code_of(each.label), visible
+                        )
                         for each, visible in zip(planned, faulted.visible, strict=True)
                     ]
                     self._score(kind, faulted.samples, episodes, unfaulted=run)
@@ -123,17 +137,13 @@ class Evaluation:
     ) -> Iterator[Injection]:
         length = injection.length_of(self._deployment, kind, plan.seconds)
         lead, rest = round(_LEAD_SECONDS / self._period), round(_REST_SECONDS / self._period)
+        channels = self._deployment.channels_of(kind)
         first = lead + int(rng.integers(max(1, min(length + rest, rows - length - 2 * lead))))
         for start in range(first, rows - length - lead + 1, length + rest):
-            channel = str(rng.choice(list(self._codes)))
+            channel = channels[rng.integers(len(channels))]
             yield Injection(
                 kind, channel, slice(start, start + length), plan.size, rng.choice([-1, 1])
             )
-
-    def _code_in(self, label: str) -> int | None:
-        """A label that names a channel, as `bias:joint3` does, is caught only on that channel."""
-        words = re.split(r"[^a-z0-9]+", label)
-        return next((code for name, code in self._codes.items() if name.lower() in words), None)
 
     def _score(
         self,
@@ -146,17 +156,21 @@ class Evaluation:
         if condition == HEALTHY:
             self._require_judged(run, verdict)
         methods = {OURS: verdict.codes}
-        if isinstance(flow, Testbed):
+        if isinstance(flow, Reconstructor):
             methods |= flow.baselines(self._model, run, verdict)
         methods |= {name: rival(run) for name, rival in self._rivals.items()}
         elapsed = np.cumsum(run.steps) * self._period
         for name, codes in methods.items():
             state = debounce.new_state(1, codes.shape[1])
-            _, changes = self._deployment.debounce(state, np.zeros(len(run), int), elapsed, codes)
+            standing, changes = self._deployment.debounce(
+                state, np.zeros(len(run), int), elapsed, codes
+            )
             self._tallies[condition][name].add(elapsed, codes, changes, episodes)
-        if unfaulted and isinstance(flow, Testbed):
+            if self.confusion and name == OURS:
+                self.confusion.add(elapsed, standing[:, 0], episodes)
+        if unfaulted and isinstance(flow, Reconstructor):
             for each in episodes:
-                errors = flow.reconstruction_error(unfaulted, verdict, self._channel(each.code))
+                errors = flow.reconstruction_error(unfaulted, verdict, each.label.partition(":")[2])
                 self._tallies[condition][OURS].reconstruction_errors.append(errors[each.rows])
 
     def _require_judged(self, run: Samples, verdict: Verdict) -> None:
@@ -167,18 +181,8 @@ class Evaluation:
             summary, _ = detector.describe(run, verdict, *found[len(found) // 2])
             raise InputError(f"the recordings do not fit the model: {summary}")
 
-    def _channel(self, code: int | None) -> str:
-        return next(name for name, own in self._codes.items() if own == code)
-
     def _verdict(self, run: Samples) -> Verdict:
-        scored: list[Scored] = []
-
-        def keep(report: Report) -> None:
-            if report.scored:
-                scored.append(report.scored)
-
-        batches = injection.as_batches(self._config, "robot", run)
-        dataflow.replay([self._deployment], chain(batches, [Batch([], None, ends_run=True)]), keep)
+        scored = self._replayed(run) if self._through_dataflow else self._stepped(run)
         # Should the clock refuse a row this time round, the nearest verdict stands in for it.
         t = np.concatenate([each.samples.t for each in scored])
         rows = slice(None) if len(t) == len(run) else t.searchsorted(run.t).clip(0, len(t) - 1)
@@ -187,3 +191,19 @@ class Evaluation:
             for name in scored[0].verdict.signals
         }
         return Verdict(np.concatenate([each.verdict.codes for each in scored])[rows], signals)
+
+    def _stepped(self, run: Samples) -> list[Scored]:
+        detector = self._deployment.detector
+        state, parts = detector.new_state(1), (part for _, part in runs.in_chunks(run))
+        return [Scored(part, detector.step(state, part.steps * 0, part)) for part in parts]
+
+    def _replayed(self, run: Samples) -> list[Scored]:
+        scored: list[Scored] = []
+
+        def keep(report: Report) -> None:
+            if report.scored:
+                scored.append(report.scored)
+
+        batches = injection.as_batches(self._config, "robot", run)
+        dataflow.replay([self._deployment], chain(batches, [Batch([], None, ends_run=True)]), keep)
+        return scored

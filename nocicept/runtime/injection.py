@@ -24,7 +24,7 @@ class Faulted(NamedTuple):
     def labels(self) -> Array:
         labels = np.full(len(self.samples), "normal", object)
         for each in self.injections:
-            labels[each.rows] = f"{each.kind}:{each.channel}"
+            labels[each.rows] = each.label
         return labels
 
 
@@ -34,20 +34,25 @@ def testbed(config: FlowConfig) -> Testbed:
     return config.flow
 
 
-def length_of(deployment: Deployment, kind: str, seconds: float) -> int:
+def length_of(deployment: Deployment, kind: str, seconds: float | None) -> int:
     """The rows that a fault takes, if each of its parts lasts `seconds`."""
-    kinds = testbed(deployment.config).fault_kinds
-    for part in set(kind.split("+")) - kinds.keys():
+    flow, parts = testbed(deployment.config), kind.split("+")
+    kinds, seconds = flow.fault_kinds, seconds or flow.fault_seconds
+    for part in set(parts) - kinds.keys():
         raise InputError(f"there is no fault {part!r}; the faults are {', '.join(kinds)}")
+    if len(parts) > 1 and deployment.config.flow.faults.keys() & parts:
+        raise InputError(
+            f"the faults in {kind} each have their own diagnosis, so take one at a time"
+        )
     rows = max(1, round(seconds / deployment.model.layout.period))
-    return rows * sum(kinds[part] for part in kind.split("+"))
+    return rows * sum(kinds[part] for part in parts)
 
 
 def apply(
     deployment: Deployment, run: Samples, injections: Sequence[Injection], rng: np.random.Generator
 ) -> Faulted:
     config, model = deployment.config, deployment.model
-    copy = Samples(run.t, run.steps, {name: value.copy() for name, value in run.values.items()})
+    copy = run.copy()
     visible = [testbed(config).inject(copy, model, each, rng) for each in injections]
     return Faulted(copy, list(injections), visible)
 
@@ -57,29 +62,39 @@ def write_copy(
     healthy: Sequence[Run],
     path: Path,
     kind: str,
-    channel: str,
+    channel: str | None,
     at: float,
-    seconds: float,
+    seconds: float | None,
     size: float | None,
 ) -> int:
     """Write the runs with one fault in each that is long enough. Returns how many were."""
     if path.suffix.lower() == ".mcap":
         raise InputError(f"{path}: only JSON Lines can hold the labels, so name a .jsonl file")
-    if channel not in deployment.channels:
-        raise InputError(f"there is no channel {channel!r}, only {', '.join(deployment.channels)}")
     start, length = round(at / deployment.model.layout.period), length_of(deployment, kind, seconds)
+    _require_channel(deployment.channels_of(kind), kind, channel)
     long_enough = sum(len(run.samples) > start for run in healthy)
     if not long_enough:
         raise InputError(f"no run is as long as {at:g} s. Lower --at")
     rng = np.random.default_rng(0)
+    copies = []
+    for robot, run, _ in healthy:
+        rows = slice(start, min(start + length, len(run)))
+        planned = [Injection(kind, channel, rows, size)] if len(run) > start else []
+        copies.append((robot, apply(deployment, run, planned, rng)))
     with recordings.create(path) as write:
-        for robot, run, _ in healthy:
-            rows = slice(start, min(start + length, len(run)))
-            planned = [Injection(kind, channel, rows, size)] if len(run) > start else []
-            faulted = apply(deployment, run, planned, rng)
+        for robot, faulted in copies:
             for batch in as_batches(deployment.config, robot, faulted.samples, faulted.labels()):
                 write(batch)
     return long_enough
+
+
+def _require_channel(channels: Sequence[str | None], kind: str, channel: str | None) -> None:
+    if channel in channels:
+        return
+    if channels == [None]:
+        raise InputError(f"{kind} is a fault of the whole robot, so leave out --channel")
+    problem = f"there is no channel {channel!r}, only" if channel else f"{kind} needs a --channel:"
+    raise InputError(f"{problem} {', '.join(map(str, channels))}")
 
 
 def as_batches(

@@ -106,7 +106,7 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
                 self._ledger.resolve(robot, subject, t, since)
                 continue
             diagnosis = detector.diagnoses[code - 1]
-            severity = self._deployment.config.flow.faults[diagnosis.fault].severity
+            severity = self._deployment.faults[code - 1].severity
             description = detector.describe(samples, verdict, row, subject)
             self._ledger.fire(robot, subject, diagnosis, severity, (t, since), description, since)
         outputs = [

@@ -3,28 +3,55 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from nocicept.contract import InputError, Progress
+from nocicept.contract import Flow, InputError, Layout, Learner, Model, Progress
 from nocicept.model_store import TrainingData
-from nocicept.operators import runs
 from nocicept.runtime import datasets
 from nocicept.runtime.config import FlowConfig
+from nocicept.runtime.datasets import Run
+
+
+class Corpus(NamedTuple):
+    layout: Layout
+    runs: list[Run]
+    described: TrainingData
 
 
 def train(config: FlowConfig, files: Sequence[Path], progress: Progress) -> str:
-    """Returns the new version. Samples labelled as anything but `normal` are left out."""
+    """Returns the new version."""
+    corpus = read(config, files, lambda doing, done: progress(doing, done / 10))
+    return add_version(config, corpus, lambda doing, done: progress(doing, 0.1 + 0.9 * done))
+
+
+def read(config: FlowConfig, files: Sequence[Path], progress: Progress) -> Corpus:
     layout = datasets.find_layout(config, files)
-    loaded = datasets.load(config, layout, files, lambda doing, done: progress(doing, done / 10))
-    healthy = [part for run in loaded for part in runs.without(run.samples, run.labels != "normal")]
-    if not healthy:
-        raise InputError(f"{files[0]}: every sample is labelled as a fault. Train on healthy data")
-    model = config.flow.fit(healthy, layout, lambda doing, done: progress(doing, 0.1 + 0.9 * done))
+    loaded = datasets.load(config, layout, files, progress)
+    if not any((run.labels == "normal").any() for run in loaded):
+        raise InputError(f"{files[0]}: every sample is labelled as a fault. Add healthy data")
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
+    learns = isinstance(config.flow, Learner)
+    used = [run.samples for run in loaded] if learns else datasets.healthy_parts(loaded)
     names = [path.name for path in files]
-    data = TrainingData(names, digest.hexdigest(), sum(map(len, healthy)), len(healthy))
-    return config.store.add(config.kind, model, msgspec.to_builtins(config.settings), data)
+    return Corpus(
+        layout, loaded, TrainingData(names, digest.hexdigest(), sum(map(len, used)), len(used))
+    )
+
+
+def fit(flow: Flow, given: Sequence[Run], layout: Layout, progress: Progress) -> Model:
+    """A flow that cannot learn from labelled faults gets only the healthy samples."""
+    if isinstance(flow, Learner):
+        samples, labels = [run.samples for run in given], [run.labels for run in given]
+        return flow.fit_labelled(samples, labels, layout, progress)
+    return flow.fit(datasets.healthy_parts(given), layout, progress)
+
+
+def add_version(config: FlowConfig, corpus: Corpus, progress: Progress) -> str:
+    model = fit(config.flow, corpus.runs, corpus.layout, progress)
+    settings = msgspec.to_builtins(config.settings)
+    return config.store.add(config.kind, model, settings, corpus.described)

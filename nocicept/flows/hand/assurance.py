@@ -1,18 +1,15 @@
 """Says what a calibration can and cannot vouch for."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nocicept.contract import Samples
-from nocicept.flows.hand.settings import joint_names
+from nocicept.flows import arms
+from nocicept.operators.sensors import joint_names
 
-_CONFIDENT = -math.log(0.05)
-"""With no event seen, the 95% bound on the number expected."""
 _POORLY_PREDICTED = 0.1
-_OTHER_UNITS = 20
 
 
 def notes(
@@ -23,16 +20,8 @@ def notes(
     names = np.array(joint_names(len(joints["sigma"])))
     jump = np.maximum(limit["jump"] * joints["at_rest"], limit["step"])
     offset = np.minimum(limit["offset"], limit["level"]) * joints["sigma"]
-    shown, needed = _CONFIDENT * 24 / hours, _CONFIDENT * 24 / budget
     said = [
-        f"Thresholds aim at {budget:g} false incidents a robot-day, and come from "
-        f"{hours * 60:.3g} minutes of held-out data.",
-        "That is enough to check the aim."
-        if shown <= budget
-        else f"That much can only vouch for fewer than {shown:,.0f} a day (95% confidence); the "
-        f"rest is extrapolated. Checking the aim takes {needed:,.0f} robot-hours, so `replay` a "
-        "long healthy recording before you page anyone.",
-        "It cannot vouch for loads, speeds or robots that the recordings lack.",
+        *arms.budget_notes(hours, budget),
         f"The smallest faults that it should catch, in your units: a sudden jump of {_span(jump)}, "
         f"and a drift of {_span(offset)} once the joint has moved both ways.",
     ]
@@ -48,13 +37,7 @@ def notes(
             f"Poorly predicted from the drive: {', '.join(names[poor])}. Only sudden faults will "
             "show there. Check that `tendons` holds what moves them."
         )
-    sizes = [np.abs(run.values["joints"]).max() for run in runs]
-    if max(sizes) > _OTHER_UNITS * min(sizes) > 0:
-        said.append(
-            f"Readings reach {max(sizes):.3g} in one run and only {min(sizes):.3g} in another. If "
-            "their units differ, this model is of little use: train on one kind."
-        )
-    return said
+    return said + arms.unit_notes(runs)
 
 
 def _span(sizes: Any) -> str:

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 from nocicept.contract import Array
 from nocicept.flows.hand.expectation import Expected
 from nocicept.flows.hand.scoring import Scorer
-from nocicept.operators import jump, linear, tail
+from nocicept.operators import jump, linear, sensors, tail
 
 _BLOCK_SECONDS = 1.0
 _LEAST = {
@@ -175,7 +175,4 @@ def _fit_spread(values: Array, cause: Array, floor: float, combine: Any) -> tupl
 
 def _flickers(readings: Array, activity: Array) -> Array:
     """Which sensors are noisy even at rest. Those need smoothing, and never repeat for long."""
-    change = np.diff(readings, axis=0)
-    zigzag = change[1:] * change[:-1] < 0
-    calm = activity[2:] <= np.quantile(activity, 0.3, axis=0)
-    return (zigzag & calm).sum(0) > 0.4 * calm.sum(0)
+    return sensors.zigzags(readings, activity <= np.quantile(activity, 0.3, axis=0)) > 0.4

@@ -9,14 +9,10 @@ from nocicept.contract import UNDECIDED, Array, Diagnosis, Model, Output, Sample
 from nocicept.flows.hand import wording
 from nocicept.flows.hand.expectation import Expectation
 from nocicept.flows.hand.scoring import Scorer
-from nocicept.flows.hand.settings import HandSettings, joint_names
-from nocicept.operators import vote
+from nocicept.flows.hand.settings import HandSettings
+from nocicept.operators import plausible, vote
+from nocicept.operators.sensors import joint_names
 
-_FAR = 2.0
-"""How many trained ranges past its own a value must lie to suggest other units."""
-_SUSPECT_SECONDS = 1.0
-_BLIND_AFTER = 3
-"""Times _SUSPECT_SECONDS of nothing but warm-up."""
 _STOPPING = 2.0
 
 
@@ -36,12 +32,12 @@ class HandDetector:
             list(zip(*limits, strict=True)), [(name, "f8") for name in vote.THRESHOLDS]
         )
         self._ranges = {name: np.array(ends) for name, ends in model.calibration["ranges"].items()}
-        self._plausible = {name: _widened(ends) for name, ends in self._ranges.items()}
+        self._plausible = {name: plausible.widened(ends) for name, ends in self._ranges.items()}
 
     def new_state(self, robots: int) -> State:
         own = {
             "vote": vote.new_state(robots, len(self._names)),
-            "stream": np.zeros(robots, [("suspect", "i8"), ("warming", "i8")]),
+            "stream": plausible.new_state(robots),
         }
         return self._expectation.new_state(robots) | self._scorer.new_state(robots) | own
 
@@ -57,9 +53,9 @@ class HandDetector:
             robots,
             findings,
             scores.frozen > _STOPPING,
-            _outside(samples.values["tendons"], self._plausible["tendons"]),
-            _outside(readings, self._plausible["joints"]),
-            round(_SUSPECT_SECONDS / self._period),
+            plausible.outside(samples.values["tendons"], self._plausible["tendons"]),
+            plausible.outside(readings, self._plausible["joints"]),
+            round(plausible.SUSPECT_SECONDS / self._period),
         )
         signals = {"expected": expected.joints, "sigma": scores.sigma, "delay": scores.delay}
         return Verdict(codes, signals | {"finding": findings, "blind": blind})
@@ -69,9 +65,9 @@ class HandDetector:
     ) -> tuple[str, dict[str, Any]]:
         if subject == len(self._names):
             if verdict.signals["blind"][row]:
-                return wording.GAPS, {"reason": "gaps"}
+                return plausible.GAPS
             values = {name: samples.values[name][row] for name in self._ranges}
-            return wording.bad_stream(values, self._ranges, self._plausible)
+            return plausible.out_of_range(values, self._ranges) or wording.MOST_JOINTS
         at = {
             name: verdict.signals[name][row, subject].item()
             for name in ("finding", "expected", "sigma", "delay")
@@ -99,20 +95,6 @@ class HandDetector:
         ]
 
 
-def _widened(ends: Array) -> Array:
-    margin = _FAR * (ends[1] - ends[0]).max() or np.inf
-    return ends + np.array([[-margin], [margin]])
-
-
-@njit(cache=True)
-def _outside(values: Array, ends: Array) -> Array:
-    counts = np.zeros(len(values), np.int64)
-    for row in range(len(values)):
-        for column, value in enumerate(values[row]):
-            counts[row] += value < ends[0, column] or value > ends[1, column]
-    return counts
-
-
 @njit(cache=True)
 def _codes(
     state: Array,
@@ -137,12 +119,10 @@ def _codes(
             faulty += codes[row, joint] > 0
             # When a bus freezes, the fastest joint shows it first and the rest are close behind.
             stopped += codes[row, joint] <= 0 and stopping[row, joint]
-        s.warming = s.warming + 1 if findings[row, 0] == vote.WARMING else 0
-        blind[row] = s.warming > _BLIND_AFTER * suspect_for
-        most = faulty and faulty + stopped > max(2, joints // 2)
-        s.suspect = max(0, s.suspect - 1)
-        if far_tendons[row] or far_joints[row] > 1 or most or blind[row]:
-            codes[row, joints], s.suspect = joints + 1, suspect_for
+        most = faulty > 0 and faulty + stopped > max(2, joints // 2)
+        odd = far_tendons[row] > 0 or far_joints[row] > 1 or most
+        bad, blind[row] = plausible.watch(s, findings[row, 0] == vote.WARMING, odd, suspect_for)
+        codes[row, joints] = (joints + 1) * bad
         if s.suspect:
             codes[row, :joints] = UNDECIDED
     return codes, blind

@@ -18,8 +18,10 @@ from nocicept.contract import (
     Samples,
     Verdict,
 )
+from nocicept.flows.arms import BAD_DATA
 from nocicept.flows.hand.faults import KINDS, corrupt
-from nocicept.flows.hand.settings import SENSOR_FAULT, HandSettings, joint_names
+from nocicept.flows.hand.settings import SENSOR_FAULT, HandSettings
+from nocicept.operators.sensors import joint_names
 
 _DEFAULT_SIGMAS = 10
 _VISIBLE = 0.3
@@ -34,10 +36,11 @@ class HandFlow:
         Input("effort", required=False),
     )
     fault_kinds: ClassVar[Mapping[str, int]] = KINDS
+    fault_seconds: ClassVar[float] = 2.0
     demo_faults: ClassVar[Sequence[str]] = ("loss", "bias", "distortion", "stuck", "bit_flips")
     faults: ClassVar[Mapping[str, Fault]] = {
         "sensor_fault": SENSOR_FAULT,
-        "bad_data": Fault("warning", confirm_seconds=0.1, clear_seconds=3.0, confirm_samples=5),
+        "bad_data": BAD_DATA,
     }
 
     def __init__(self, settings: HandSettings) -> None:
@@ -61,7 +64,7 @@ class HandFlow:
     def inject(
         self, run: Samples, model: Model, injection: Injection, rng: np.random.Generator
     ) -> Array:
-        joint = _index(run, injection.channel)
+        joint = _index(run, str(injection.channel))
         readings, rows = run.values["joints"][:, joint], injection.rows
         size = injection.size or _DEFAULT_SIGMAS * model.calibration["joints"]["sigma"][joint]
         faulty, noisy = corrupt(

@@ -10,37 +10,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nocicept.contract import Array, InputError, Layout, Model, Progress, Samples
+from nocicept.contract import Array, Layout, Model, Progress, Samples
+from nocicept.flows import arms
 from nocicept.flows.hand import assurance, baselines
 from nocicept.flows.hand.calibration import HeldOut, calibrate
 from nocicept.flows.hand.expectation import Expectation, Expected, drive_of, scaled_drive
-from nocicept.flows.hand.settings import HandSettings, joint_names
-from nocicept.operators import cvae_training, history, linear, runs
+from nocicept.flows.hand.settings import HandSettings
+from nocicept.operators import cvae_training, history, linear, runs, sensors
 from nocicept.operators.cvae import WINDOW
 from nocicept.operators.vote import WARM_UP_SECONDS
 
 _FOLDS = 3
 _MOTION_SECONDS = 0.05
-_LEAST_SECONDS = 15
-_LEAST_SAMPLES = 450
 _MOST_VALUES = 4_000_000
 """Rows × channels to train on. More adds time and memory, and nothing that so small a net keeps."""
-_FINEST = 5e-4
-"""The smallest error expected of any joint, as a share of a typical joint's range."""
 
 
 def fit(
     given: Sequence[Samples], layout: Layout, settings: HandSettings, report: Progress
 ) -> Model:
-    whole = [part for run in given for part in runs.without(run, _lost(run))]
     warm_up = max(WINDOW, round(WARM_UP_SECONDS / layout.period))
-    usable = [run for run in whole if len(run) > 2 * warm_up]
-    _require_enough(usable, layout)
+    usable = arms.usable(given, 2 * warm_up, layout.period)
     dealt = runs.deal(usable, _FOLDS)
     everything = runs.join([run for fold in dealt for run in fold])
     fold_of = np.repeat(range(_FOLDS), [sum(map(len, fold)) for fold in dealt])
     judged = runs.age(everything.steps) >= warm_up
-    readings, floor = everything.values["joints"], _resolution(everything.values["joints"])
+    readings, floor = everything.values["joints"], sensors.resolution(everything.values["joints"])
     moving = linear.in_motion(readings, max(1, round(_MOTION_SECONDS / layout.period)))
     grippers = _grippers(everything, settings)
 
@@ -92,37 +87,10 @@ def fit(
     )
 
 
-def _lost(run: Samples) -> Array:
-    return np.isnan(run.values["joints"].sum(1))
-
-
-def _require_enough(usable: list[Samples], layout: Layout) -> None:
-    rows, needed = sum(map(len, usable)), max(_LEAST_SAMPLES, _LEAST_SECONDS / layout.period)
-    if rows < needed:
-        raise InputError(
-            f"too little to train on: {rows * layout.period:.0f} s ({rows} samples) in unbroken "
-            f"runs with every joint present. Record at least {needed * layout.period:.0f} s; "
-            "ten minutes of varied work is a good start"
-        )
-
-
-def _resolution(readings: Array) -> Array:
-    ranges = np.ptp(readings, axis=0)
-    typical = np.median(ranges[ranges > 0]) if ranges.any() else max(np.abs(readings).max(), 1)
-    counts = [np.diff(np.unique(joint)) for joint in readings.T]
-    one_count = np.array([np.median(gaps) if len(gaps) else 0 for gaps in counts])
-    return np.maximum(one_count, _FINEST * np.where(ranges > 0, ranges, typical))
-
-
 def _grippers(samples: Samples, settings: HandSettings) -> Array:
-    names = joint_names(samples.values["joints"].shape[1])
-    if settings.grippers is None:
-        # A stall shows in the effort. Without it, go by the convention that a gripper comes last.
-        has_effort = "effort" in samples.values and np.ptp(samples.values["effort"], axis=0).any()
-        return np.isin(names, [] if has_effort else names[-1:])
-    if unknown := sorted(set(settings.grippers) - set(names)):
-        raise InputError(f"`grippers` names {unknown[0]}, but the joints are {', '.join(names)}")
-    return np.isin(names, settings.grippers)
+    # A stall shows in the effort. Without it, go by the convention that a gripper comes last.
+    has_effort = "effort" in samples.values and np.ptp(samples.values["effort"], axis=0).any()
+    return settings.are_grippers(samples.values["joints"].shape[1], not has_effort)
 
 
 def _scaling(samples: Samples, layout: Layout) -> dict[str, Array]:

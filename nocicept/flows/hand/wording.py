@@ -3,9 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from nocicept.contract import Array
 from nocicept.operators import vote
 
 _FINDINGS = {
@@ -52,26 +49,8 @@ def bad_joint(
     return summary.format(delay=delay), evidence
 
 
-GAPS = (
-    "Gaps come so often that no run outlasts its warm-up, so nothing is being judged. Check the "
-    "link, and the robot's clock."
+MOST_JOINTS = (
+    "Most joints disagree with their drive at once. Check the units and the order of the "
+    "values, and that the sensor bus and the motors have power.",
+    {"reason": "most_joints_disagree"},
 )
-
-
-def bad_stream(
-    values: dict[str, Array], trained: dict[str, Array], plausible: dict[str, Array]
-) -> tuple[str, dict[str, Any]]:
-    for name, row in values.items():
-        for index in np.flatnonzero((row < plausible[name][0]) | (row > plausible[name][1]))[:1]:
-            low, high = trained[name][:, index]
-            return (
-                f"{name}[{index}] is {row[index]:.4g}, far outside the trained range of {low:.4g} "
-                f"to {high:.4g}. Check the units (degrees for radians?) and the order of the "
-                "values.",
-                {"reason": "out_of_range"},
-            )
-    return (
-        "Most joints disagree with their drive at once. Check the units and the order of the "
-        "values, and that the sensor bus and the motors have power.",
-        {"reason": "most_joints_disagree"},
-    )

@@ -1,0 +1,1 @@
+"""Diagnoses a leader-follower arm."""

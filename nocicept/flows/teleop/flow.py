@@ -1,0 +1,76 @@
+"""The `teleop` plugin. SciPy and Numba load on first use, so that light commands start quickly."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from nocicept.contract import (
+    Array,
+    Detector,
+    Fault,
+    FlowSettings,
+    Injection,
+    Input,
+    InputError,
+    Layout,
+    Model,
+    Progress,
+    Samples,
+    Span,
+)
+from nocicept.flows.arms import BAD_DATA
+from nocicept.flows.teleop.settings import NAMED_FAULTS, SEARCH_SPACE, TeleopSettings
+
+
+class TeleopFlow:
+    Settings: ClassVar[type[FlowSettings]] = TeleopSettings
+    inputs: ClassVar[Sequence[Input]] = (
+        Input("joints", may_be_lost=True),
+        Input("leader", required=False, may_be_lost=True),
+    )
+    # The detector gathers its own evidence, so one sample of its verdict confirms a fault.
+    faults: ClassVar[Mapping[str, Fault]] = {
+        **dict.fromkeys(NAMED_FAULTS, Fault("critical", confirm_seconds=0.0, clear_seconds=0.5)),
+        "unknown": Fault("warning", confirm_seconds=0.0, clear_seconds=0.5),
+        "bad_data": BAD_DATA,
+    }
+    fault_kinds: ClassVar[Mapping[str, int]] = dict.fromkeys(NAMED_FAULTS, 1)
+    fault_seconds: ClassVar[float] = 4.0
+    demo_faults: ClassVar[Sequence[str]] = NAMED_FAULTS
+    search_space: ClassVar[Mapping[str, Span]] = SEARCH_SPACE
+
+    def __init__(self, settings: TeleopSettings) -> None:
+        self._settings = settings
+
+    def fit(self, runs: Sequence[Samples], layout: Layout, progress: Progress) -> Model:
+        labels = [np.full(len(run), "normal") for run in runs]
+        return self.fit_labelled(runs, labels, layout, progress)
+
+    def fit_labelled(
+        self, runs: Sequence[Samples], labels: Sequence[Array], layout: Layout, progress: Progress
+    ) -> Model:
+        from nocicept.flows.teleop.training import fit
+
+        return fit(runs, labels, layout, self._settings, progress)
+
+    def detector(self, model: Model) -> Detector:
+        from nocicept.flows.teleop.detector import TeleopDetector
+
+        return TeleopDetector(model)
+
+    def simulate(self, seconds: float, seed: int) -> Samples:
+        from nocicept.flows.teleop.simulator import simulate
+
+        return simulate(seconds, seed)
+
+    def inject(
+        self, run: Samples, model: Model, injection: Injection, rng: np.random.Generator
+    ) -> Array:
+        from nocicept.flows.teleop.arm import Arm
+        from nocicept.flows.teleop.faults import inject
+
+        if injection.size is not None and not 0 < injection.size <= 1:
+            raise InputError("a teleop fault's size is the share that an actuator loses: 0 to 1")
+        arm = Arm.from_weights(model.weights)._replace(period=model.layout.period)
+        return inject(arm, run, injection, rng)

@@ -1,0 +1,49 @@
+"""The teleop flow's own keys in the config, and the conditions that it names."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta
+
+from nocicept.contract import Diagnosis, Span
+from nocicept.flows.arms import ArmSettings
+from nocicept.operators.sensors import joint_names
+
+WARM_UP_SECONDS = 0.5
+ARM_FAULTS = ("unknown", "communication", "actuator")
+SENSOR_FAULTS = ("follower_sensor", "leader_sensor")
+NAMED_FAULTS = (*SENSOR_FAULTS, "communication", "actuator")
+UNKNOWN = 1 + ARM_FAULTS.index("unknown")
+
+
+class TeleopSettings(ArmSettings, frozen=True):
+    reservoir_size: Annotated[int, Meta(ge=8, le=1000)] = 128
+    fuzzy_size: Annotated[int, Meta(ge=8, le=1000)] = 32
+    fuzzy_layers: Annotated[int, Meta(ge=0, le=4)] = 1
+    clusters: Annotated[int, Meta(ge=2, le=50)] = 8
+    spectral_radius: Annotated[float, Meta(ge=0, lt=1)] = 0.5
+    sparsity: Annotated[float, Meta(gt=0, le=0.5)] = 0.02
+    input_scale: Annotated[float, Meta(gt=0, le=10)] = 1.5
+    slowest_leak: Annotated[float, Meta(ge=0.01, le=1)] = 0.03
+    penalty: Annotated[float, Meta(ge=1e-8, le=1)] = 2e-5
+
+
+SEARCH_SPACE = {
+    "reservoir_size": Span(48, 400),
+    "fuzzy_size": Span(16, 100),
+    "clusters": Span(4, 40),
+    "spectral_radius": Span(0.05, 0.95, logarithmic=False),
+    "sparsity": Span(0.005, 0.2),
+    "input_scale": Span(0.3, 3),
+    "slowest_leak": Span(0.02, 1),
+    "penalty": Span(1e-6, 1e-2),
+}
+
+
+def diagnoses_of(joints: int, labels: Sequence[str]) -> list[Diagnosis]:
+    """In the order of the classes, after healthy."""
+    return [
+        *(Diagnosis(fault, None) for fault in ARM_FAULTS),
+        *(Diagnosis(fault, name) for fault in SENSOR_FAULTS for name in joint_names(joints)),
+        *(Diagnosis(label, None) for label in labels),
+    ]

@@ -1,0 +1,118 @@
+"""Fits the arm and the networks, and sets how much evidence raises each fault."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from nocicept.contract import Array, Diagnosis, InputError, Layout, Model, Progress, Samples
+from nocicept.flows import arms
+from nocicept.flows.teleop import assurance, calibration, episodes, teaching
+from nocicept.flows.teleop.measuring import measure
+from nocicept.flows.teleop.settings import WARM_UP_SECONDS, TeleopSettings, diagnoses_of
+from nocicept.operators import runs, thinning
+
+MOST_JOINTS, MOST_LABELS = 32, 32
+_FOLDS = 3
+_SHORTEST_PERIOD = 0.02
+"""A faster stream is thinned to about this. An arm does nothing of note in between."""
+_SLOWEST_PERIOD = 0.21
+_RESERVED = ("normal", "no_data", "bad_data", "overload")
+
+
+def fit(
+    given: Sequence[Samples],
+    labels: Sequence[Array],
+    layout: Layout,
+    settings: TeleopSettings,
+    report: Progress,
+) -> Model:
+    _require_supported(layout)
+    every = max(1, int(_SHORTEST_PERIOD / layout.period + 0.01))
+    period, joints = layout.period * every, layout.widths["joints"]
+    own_labels = _own_labels(labels, joints)
+    diagnoses = diagnoses_of(joints, own_labels)
+    healthy, labelled = _sorted_out(given, labels, diagnoses, every)
+    healthy = arms.usable(healthy, round(4 * WARM_UP_SECONDS / period), period)
+    folds = runs.deal(healthy, _FOLDS)
+    grippers = settings.are_grippers(joints, last_by_default=joints > 3)
+
+    report("fitting the follower's response", 0.0)
+    # The matrices are small, and one thread gives the same model on any number of cores.
+    with threadpool_limits(1):
+        arm = measure(healthy, period)
+        networks, without = teaching.teach(
+            arm,
+            folds,
+            labelled,
+            len(own_labels),
+            grippers,
+            settings,
+            lambda doing, done: report(doing, 0.05 + 0.85 * done),
+        )
+        report("setting thresholds", 0.9)
+        held_out = []
+        for fold in folds:
+            others = measure([run for other in folds if other is not fold for run in other], period)
+            held_out.append((arm._replace(response=others.response), fold))
+    budget = settings.false_incidents_per_day
+    found = calibration.calibrate(held_out, without, diagnoses, grippers, budget)
+    ranges = {
+        name: [
+            np.min([run.values[name].min(0).clip(None, 0) for run in healthy], 0).tolist(),
+            np.max([run.values[name].max(0).clip(0) for run in healthy], 0).tolist(),
+        ]
+        for name in layout.widths
+    }
+    needed = dict(zip(map(str, ["normal", *diagnoses]), found.needed.tolist(), strict=True))
+    return Model(
+        layout,
+        arm.to_weights() | networks.to_weights(),
+        {"labels": own_labels, "seconds_needed": needed, "ranges": ranges},
+        {"held_out_hours": found.hours},
+        assurance.notes(arm, found, diagnoses, own_labels, healthy, budget),
+    )
+
+
+def _require_supported(layout: Layout) -> None:
+    joints = layout.widths["joints"]
+    if layout.widths.get("leader", joints) != joints:
+        raise InputError(
+            f"`leader` has {layout.widths['leader']} values and `joints` has {joints}. Send one "
+            "leader value for each of the follower's joints, in the same order"
+        )
+    if joints > MOST_JOINTS:
+        raise InputError(f"`joints` has {joints} values, and a teleop arm may have {MOST_JOINTS}")
+    if layout.period > _SLOWEST_PERIOD:
+        raise InputError(
+            f"the samples come at {1 / layout.period:.3g} Hz, too slowly to show how a follower "
+            "answers. Record at 5 Hz or more"
+        )
+
+
+def _own_labels(labels: Sequence[Array], joints: int) -> list[str]:
+    built_in = {*map(str, diagnoses_of(joints, [])), *_RESERVED}
+    own = sorted(set().union(*labels) - built_in)
+    if len(own) > MOST_LABELS:
+        raise InputError(
+            f"the recordings have {len(own)} different labels, such as {own[0]!r} and {own[1]!r}, "
+            f"and a model can learn {MOST_LABELS}. Give runs with the same fault the same label"
+        )
+    return own
+
+
+def _sorted_out(
+    given: Sequence[Samples], labels: Sequence[Array], diagnoses: list[Diagnosis], every: int
+) -> tuple[list[Samples], list[episodes.Episode]]:
+    """The healthy stretches, and the runs that hold a labelled fault."""
+    codes = {str(each): code for code, each in enumerate(diagnoses, 1)}
+    healthy, labelled = [], []
+    for run, own in zip(given, labels, strict=True):
+        if every > 1:
+            picked, run = thinning.thin(thinning.new_state(1), run.steps * 0, run, every)
+            own = own[picked]
+        healthy += runs.without(run, own != "normal")
+        if (own != "normal").any():
+            truth = np.array([codes.get(label, episodes.UNCLEAR) for label in own])
+            labelled.append(episodes.Episode(run, truth))
+    return healthy, labelled
