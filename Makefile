@@ -19,7 +19,11 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
+	$(BIN)/pip install --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.hand_detection
+	$(BIN)/python -m benchmarks.teleop_detection
+	$(BIN)/python -m benchmarks.teleop_labelled
+	$(BIN)/python -m benchmarks.teleop_cost
 	$(BIN)/python -m benchmarks.live_cost
 
 $(INSTALLED): pyproject.toml constraints.txt
