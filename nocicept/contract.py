@@ -296,6 +296,8 @@ class Testbed(Protocol):
     """
     fault_seconds: ClassVar[float]
     """How long an injected fault lasts, unless the user says."""
+    rest_seconds: ClassVar[float]
+    """How long after one it takes for the next to be an incident of its own."""
     demo_faults: ClassVar[Sequence[str]]
 
     def simulate(self, seconds: float, seed: int) -> Samples: ...

@@ -72,6 +72,20 @@ def test_a_broken_link_stands_through_a_pause(teleop):
     ]
 
 
+def test_a_loose_wire_is_not_an_incident_each_time(teleop):
+    run = simulate(120, BUSY)
+    run.values["joints"][np.arange(6000) % 300 > 275, 0] = 0
+    assert len({event["id"] for event in alerts(teleop, run)}) in (1, 2, 3)
+
+
+def test_a_jammed_joint_is_one_unknown_incident(servo_arm):
+    run = servo(arm.commands(120, 50))
+    run.values["joints"][500:, 0] = run.values["joints"][500, 0]
+    [event] = alerts(servo_arm, run)
+    assert (event["fault"], event["evidence"]["joint"]) == ("unknown", "joint0")
+    assert event["t"] < 15
+
+
 def test_a_stranger_is_unknown(teleop):
     run = simulate(20, BUSY)
     run.values["joints"][DURING] += 0.1 * np.sin(np.arange(250) / 1.5)[:, None]
@@ -177,6 +191,9 @@ def test_work_that_training_lacked_is_quiet(servo_arm):
         "one joint idling at 0": servo(command * np.maximum(homing, [0, 1, 1, 1])),
         "a faster operator": servo(arm.commands(60, 50, pace=1.5)),
         "the idle joint at work": servo(command[:, [0, 1, 0, 3]]),
+        "a soft start": as_run(
+            arm.follow(command) - 0.8 * (1 - rows[:, None] / 150).clip(0), command, 0.02
+        ),
         "a grasp": as_run(arm.follow(command, stop=0.7), command, 0.02),
     }.items():
         assert alerts(servo_arm, run) == [], name
@@ -229,12 +246,32 @@ def test_a_real_arm_with_faults_made_by_other_code(tmp_path, data):
         ),
         (lambda run: as_run(*(np.tile(v, 11) for v in run.values.values()), 0.02), "may have 32"),
         (lambda run: run[::25], "5 Hz or more"),
+        (lambda run: as_run(np.ones((3000, 3)), np.ones((3000, 3)), 0.02), "hardly moves"),
         (lambda run: run[:400], "too little to train on"),
     ],
 )
 def test_unusable_recordings_are_refused_with_the_cause(tmp_path, change, named):
     with pytest.raises(InputError, match=named):
         trained(tmp_path, [change(simulate(60, 0))])
+
+
+@pytest.mark.parametrize(
+    ("label", "named"),
+    [("healthy", "Change it to `normal`"), ("leader_sensor:joint9", "names no joint")],
+)
+def test_a_misleading_label_is_refused(tmp_path, label, named):
+    with pytest.raises(InputError, match=named):
+        trained(tmp_path, [simulate(30, 0), simulate(30, 1)], [None, [label] * 1500])
+
+
+def test_recordings_with_and_without_a_leader_are_refused(tmp_path):
+    flow, run = teleop_config(tmp_path).flows["arms"], simulate(30, 0)
+    files = [
+        write_runs(flow, tmp_path / "both.jsonl", [run]),
+        write_runs(flow, tmp_path / "one.jsonl", [follower_alone(run)]),
+    ]
+    with pytest.raises(InputError, match=r"one\.jsonl has no `leader`"):
+        training.train(flow, files, quietly)
 
 
 def test_training_holds_no_more_for_a_longer_stream():

@@ -15,6 +15,7 @@ from nocicept.cli.common import (
     print_table,
     progress_bar,
 )
+from nocicept.contract import printable
 
 _COLUMNS = {
     "precision": "{precision:.3f}",
@@ -83,7 +84,10 @@ def _print_confusion(confusion: dict[str, Any]) -> None:
     print("\nThe diagnosis that stood, in % of samples, from 1 s after a fault first showed:\n")
     print_table(["", "truth", "samples", "time to diagnosis", *(str(n) for n, _ in numbered)], rows)
     if confusion["accuracy"] is not None:
-        print(f"\nAccuracy, as the mean over true conditions: {confusion['accuracy']:.1%}")
+        right = {k: row.get(k, 0) / sum(row.values()) for k, row in matrix.items()}
+        worst = min(right, key=right.__getitem__)
+        print(f"\nLeast often right: {printable(worst)}, at {right[worst]:.1%}")
+        print(f"Accuracy, as the mean over true conditions: {confusion['accuracy']:.1%}")
 
 
 def _cell(form: str, figures: dict[str, Any]) -> str:

@@ -32,12 +32,14 @@ def command(
     flows, files = list(config.load(config_file, only).flows.values()), recordings.find(paths)
     deployments = [Deployment.load(flow, version) for flow in flows]
     totals: Counter[str] = Counter(samples=0, incidents=0)
+    standing: set[str] = set()
 
     def show(report: Report) -> None:
         totals["samples"] += len(report.scored.samples) if report.scored else 0
         totals.update({f"refused as {reason}": n for reason, n in report.rejected.items()})
         for _, event in report.events:
-            totals["incidents"] += event.state == "firing"
+            totals["incidents"] += event.id not in standing
+            (standing.add if event.state == "firing" else standing.discard)(event.id)
             line = f"{event.t:.3f} {event.headline()}"
             print(json.dumps(msgspec.to_builtins(event)) if as_json else line, flush=True)
 

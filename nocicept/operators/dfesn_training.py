@@ -8,7 +8,7 @@ Newton's method for a squared hinge loss: rows that are already clear stop pulli
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,25 +24,16 @@ _FORGETTING = 2
 _CHUNK = 2048
 
 
-class Shape(Protocol):
-    @property
-    def fuzzy_layers(self) -> int: ...
-    @property
-    def fuzzy_size(self) -> int: ...
-    @property
-    def clusters(self) -> int: ...
-    @property
-    def reservoir_size(self) -> int: ...
-    @property
-    def spectral_radius(self) -> float: ...
-    @property
-    def sparsity(self) -> float: ...
-    @property
-    def input_scale(self) -> float: ...
-    @property
-    def slowest_leak(self) -> float: ...
-    @property
-    def penalty(self) -> float: ...
+class Shape(NamedTuple):
+    fuzzy_layers: int
+    fuzzy_size: int
+    clusters: int
+    reservoir_size: int
+    spectral_radius: float
+    sparsity: float
+    input_scale: float
+    slowest_leak: float
+    penalty: float
 
 
 class Block(NamedTuple):
@@ -70,15 +61,15 @@ def fit(
     first = next(blocks)
     network = _with_fuzzy_layers(blank(name, first, classes[1]), first, shape, rng)
     network = _deepened(network, shape.reservoir_size, sum(classes), shape, rng)
-    sums: dict[int, Any] = {}
-    mass = 0.0
+    sums: dict[int, Array] = {}
+    total, mass = np.zeros(()), 0.0
     for done, block in enumerate(chain([first], blocks), 1):
-        worth = float(done**_FORGETTING)
-        own = sum(_short_of_margin(network, *part) for part in states(network, block))
-        sums[block.fold] = sums.get(block.fold, 0) + worth * own
+        worth = done**_FORGETTING
+        own = _normal_equations(network, block._replace(weights=worth * block.weights))
+        sums[block.fold], total = own + sums.get(block.fold, 0), own + total
         mass += worth * block.weights.sum()
-        network = _solved(network, np.sum([*sums.values()], axis=0), shape.penalty * mass)
-    total, penalty = sum(sums.values()), shape.penalty * mass * (1 - 1 / len(sums))
+        network = _solved(network, total, shape.penalty * mass)
+    penalty = shape.penalty * mass * (1 - 1 / len(sums))
     others = {fold: total - own for fold, own in sums.items() if len(sums) > 1}
     return network, {fold: _solved(network, rest, penalty) for fold, rest in others.items()}
 
@@ -139,19 +130,32 @@ def states(network: Network, block: Block) -> Iterator[tuple[Array, Array, Array
             yield table[counted], block.classes[rows][counted], block.weights[rows][counted]
 
 
-def _short_of_margin(network: Network, table: Array, classes: Array, weights: Array) -> Array:
-    """Each output's normal equations."""
+def _normal_equations(network: Network, block: Block) -> Array:
+    """Those of each output, from the rows that it scores short of its target."""
     read_out, lanes = network.layers[-1].read_out, network.lanes
-    whole = len(read_out) - network.lane_classes
-    pooled, by_lane = table.mean(1), table.reshape(-1, table.shape[2])
-    sums = []
-    for output, current in enumerate(read_out):
-        if output < whole:
-            rows, is_it, worth = pooled, classes == output, weights
-        else:
-            own = whole + (output - whole) * lanes + np.arange(lanes)
-            rows, is_it, worth = by_lane, (classes[:, None] == own).ravel(), weights.repeat(lanes)
-        targets = np.where(is_it, 1, -1)
-        short = targets * (rows @ current) < 1
-        sums.append(ridge.moments(rows[short], targets[short, None], worth[short]))
-    return np.array(sums)
+    whole, width = len(read_out) - network.lane_classes, read_out.shape[1]
+    of_lanes = whole + np.arange(network.lane_classes * lanes).reshape(-1, lanes).T
+    sums = np.zeros((len(read_out), width, width + 1))
+    for table, classes, weights in states(network, block):
+        is_it = classes[:, None] == np.arange(whole)
+        _add_short(sums[:whole], read_out[:whole], table.mean(1), is_it, weights)
+        is_it = (classes[:, None, None] == of_lanes).reshape(
+            len(table) * lanes, network.lane_classes
+        )
+        _add_short(
+            sums[whole:], read_out[whole:], table.reshape(-1, width), is_it, weights.repeat(lanes)
+        )
+    return sums
+
+
+def _add_short(sums: Array, read_out: Array, rows: Array, is_it: Array, weights: Array) -> None:
+    targets = np.where(is_it, 1, -1)
+    if len(read_out) and not read_out.any():
+        # Before the first solve every row is short, so the outputs share their XᵀX.
+        shared = ridge.moments(rows, targets, weights)
+        sums[..., :-1] += shared[:, : len(shared)]
+        sums[..., -1] += shared[:, len(shared) :].T
+        return
+    for own, target, score in zip(sums, targets.T, read_out @ rows.T, strict=True):
+        short = target * score < 1
+        own += ridge.moments(rows[short], target[short, None], weights[short])

@@ -56,6 +56,7 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
     codec = config.codec()
     lengths: dict[str, Counter[int]] = defaultdict(Counter)
     stamps: dict[tuple[Path, str], list[float]] = defaultdict(list)
+    sent: dict[str, Counter[Path]] = defaultdict(Counter)
     refusal = None
     for path in files:
         for robot, row in _peek(config, path):
@@ -66,6 +67,7 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
             for each, value in zip(codec.inputs, row[1:], strict=True):
                 if each.type is None:
                     lengths[each.name][len(value or ())] += 1
+                    sent[each.name][path] += 1 if value else -1
     if not stamps and not refusal:
         _explain_absence(config, files)
     if not stamps:
@@ -78,6 +80,12 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
         [(width, count)] = lengths[each.name].most_common(1)
         if width > MOST_WIDTH or (each.required and not width):
             raise InputError(f"{files[0]}: `{each.name}` has {width} values, not 1 to {MOST_WIDTH}")
+        has, lacks = ([k for k, n in sent[each.name].items() if n * side > 0] for side in (1, -1))
+        if has and lacks:
+            raise InputError(
+                f"{lacks[0]} has no `{each.name}`, and {has[0]} has. Train on recordings that all "
+                "have it, or that all lack it"
+            )
         if width and (each.required or count > 0.95 * lengths[each.name].total()):
             widths[each.name] = width
     periods = np.concatenate([_periods(np.sort(t)) for t in stamps.values()])

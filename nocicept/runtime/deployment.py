@@ -47,8 +47,8 @@ class Deployment:
     def channels_of(self, kind: str) -> list[str | None]:
         """Where a fault of this kind can be injected. None is the whole robot."""
         diagnoses = self.detector.diagnoses
-        own = [each.channel for each in diagnoses if each.fault == kind]
-        return own or list(dict.fromkeys(each.channel for each in diagnoses if each.channel))
+        own = [each for each in diagnoses if each.fault == kind] or diagnoses
+        return [*dict.fromkeys(each.channel for each in own if each.channel)] or [None]
 
     def code_of(self, label: str) -> int | None:
         """The diagnosis that a label spells, or the only one on a channel that it names."""

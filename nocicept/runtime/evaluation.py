@@ -29,8 +29,8 @@ from nocicept.runtime.deployment import Deployment
 
 OURS = "nocicept"
 HEALTHY = "healthy"
-_LEAD_SECONDS, _REST_SECONDS = 1.0, 4.5
-"""Before a run's first fault, and after each one for its incident to close."""
+_LEAD_SECONDS = 1.0
+"""Before a run's first fault."""
 _MOST_PASSES = 12
 _log = logging.getLogger(__name__)
 
@@ -136,7 +136,8 @@ class Evaluation:
         self, kind: str, rows: int, plan: Plan, rng: np.random.Generator
     ) -> Iterator[Injection]:
         length = injection.length_of(self._deployment, kind, plan.seconds)
-        lead, rest = round(_LEAD_SECONDS / self._period), round(_REST_SECONDS / self._period)
+        lead = round(_LEAD_SECONDS / self._period)
+        rest = round(injection.testbed(self._config).rest_seconds / self._period)
         channels = self._deployment.channels_of(kind)
         first = lead + int(rng.integers(max(1, min(length + rest, rows - length - 2 * lead))))
         for start in range(first, rows - length - lead + 1, length + rest):

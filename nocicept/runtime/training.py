@@ -30,7 +30,10 @@ def read(config: FlowConfig, files: Sequence[Path], progress: Progress) -> Corpu
     layout = datasets.find_layout(config, files)
     loaded = datasets.load(config, layout, files, progress)
     if not any((run.labels == "normal").any() for run in loaded):
-        raise InputError(f"{files[0]}: every sample is labelled as a fault. Add healthy data")
+        raise InputError(
+            f"{files[0]}: every sample is labelled as a fault. Add healthy data, which has no "
+            "label or the label `normal`"
+        )
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:

@@ -68,7 +68,10 @@ def try_settings(values: Values) -> Trial:
     """The loss is the mean of 1 − F1 over the kinds of fault, plus a price for false incidents."""
     config, began = _split.config.with_settings(values), time.monotonic()
     with threadpool_limits(1):
-        model = training.fit(config.flow, _split.training, _split.layout, _quietly)
+        try:
+            model = training.fit(config.flow, _split.training, _split.layout, _quietly)
+        except InputError as error:
+            raise InputError(f"with a third of the runs kept for validation: {error}") from None
         seconds = time.monotonic() - began
         evaluation = Evaluation(Deployment.of(config, model), through_dataflow=False)
         faulty = [run for run in _split.validation if (run.labels != "normal").any()]

@@ -37,6 +37,7 @@ class HandFlow:
     )
     fault_kinds: ClassVar[Mapping[str, int]] = KINDS
     fault_seconds: ClassVar[float] = 2.0
+    rest_seconds: ClassVar[float] = 4.5
     demo_faults: ClassVar[Sequence[str]] = ("loss", "bias", "distortion", "stuck", "bit_flips")
     faults: ClassVar[Mapping[str, Fault]] = {
         "sensor_fault": SENSOR_FAULT,

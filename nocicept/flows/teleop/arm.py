@@ -26,6 +26,7 @@ class Arm(NamedTuple):
     """About each joint's highest speed."""
     slack: Array
     """The part of each joint's error at rest that is not the sensors' noise."""
+    grippers: Array
     period: float
 
     @property

@@ -1,5 +1,6 @@
 """Says what a teleop model can and cannot vouch for."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +9,11 @@ from nocicept.contract import Diagnosis, Samples
 from nocicept.flows import arms
 from nocicept.flows.teleop.arm import Arm
 from nocicept.flows.teleop.calibration import Thresholds
+from nocicept.flows.teleop.episodes import Episode
 from nocicept.operators.sensors import joint_names
 
 _POORLY_FOLLOWED = 0.1
+_FEW_RUNS = 3
 _SLOW_SECONDS = 2.0
 
 
@@ -19,6 +22,7 @@ def notes(
     found: Thresholds,
     diagnoses: Sequence[Diagnosis],
     labels: Sequence[str],
+    labelled: Sequence[Episode],
     healthy: Sequence[Samples],
     budget: float,
 ) -> list[str]:
@@ -50,6 +54,14 @@ def notes(
         )
     if labels:
         said.append(f"Learnt from your labels: {', '.join(map(ascii, labels))}.")
+    seen = Counter(code for each in labelled for code in set(each.truth.tolist()))
+    if few := [
+        ascii(k) for k in labels if seen[1 + diagnoses.index(Diagnosis(k, None))] < _FEW_RUNS
+    ]:
+        said.append(
+            f"In fewer than {_FEW_RUNS} runs, so likely to be learnt badly, or misspelt: "
+            f"{', '.join(few)}."
+        )
     if found.alarming.any():
         said.append(
             f"The healthy recordings themselves look like {', '.join(names[found.alarming])}, so "

@@ -27,6 +27,7 @@ _GRIPPERS_LEAST_SECONDS = 1.5
 _TO_END_SECONDS = 0.3
 MOST_SECONDS = 4.0
 """A fault in the healthy recordings must not blind the model to that fault."""
+_MOST_EXTRAPOLATED = 2.0
 _BLOCK_SECONDS = 5.0
 _SHARED = 0.3
 
@@ -43,7 +44,6 @@ def calibrate(
     held_out: Sequence[tuple[Arm, list[Samples]]],
     networks: Sequence[Networks],
     diagnoses: Sequence[Diagnosis],
-    grippers: Array,
     false_incidents_per_day: float,
 ) -> Thresholds:
     """Each fold's runs come with an arm and networks that were fitted without them."""
@@ -59,13 +59,15 @@ def calibrate(
     case = int(arm.noisy) if arm.has_leader else 2
     floors = [_LEAST_SECONDS.get(each.fault, _USERS_LEAST_SECONDS)[case] for each in diagnoses]
     snapping = np.isin(
-        [str(each.channel) for each in diagnoses], np.array(joint_names(len(grippers)))[grippers]
+        [str(each.channel) for each in diagnoses], np.array(joint_names(arm.joints))[arm.grippers]
     )
     least = np.where(snapping, _GRIPPERS_LEAST_SECONDS, floors)
     # The budget is shared evenly among the diagnoses.
     chance = false_incidents_per_day * _BLOCK_SECONDS / 86_400 / len(diagnoses)
     # Most blocks gather no evidence at all, so a tail may be only a few peaks long.
     needed = np.max([tail.threshold(peaks, chance, most) for most in (3, 10, 30)], axis=0)
+    # A few odd moments extrapolate wildly, and would cost every mild fault.
+    needed = needed.clip(0, np.maximum(_MOST_EXTRAPOLATED, 1.2 * peaks.max(0)))
     needed = needed.clip([_TO_END_SECONDS, *least], MOST_SECONDS)
     # Healthy work that passed for one fault may pass for another in the same place next time.
     named = [(c, each.channel) for c, each in enumerate(diagnoses, 1) if each.fault in NAMED_FAULTS]

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from nocicept.contract import Array, Diagnosis, Model, Output, Samples, State, Verdict
-from nocicept.flows.teleop import wording
+from nocicept.flows.teleop import arrival, wording
 from nocicept.flows.teleop.arm import Arm, signals_of
 from nocicept.flows.teleop.classifier import Classifier, Networks
 from nocicept.flows.teleop.settings import WARM_UP_SECONDS, diagnoses_of
@@ -25,13 +25,14 @@ class TeleopDetector:
         needed = [calibration["seconds_needed"][str(each)] for each in ["normal", *self.diagnoses]]
         self.diagnoses.append(Diagnosis("bad_data", None))
         self._classifier = Classifier(arm, Networks.from_weights(model.weights), np.array(needed))
+        self._distances = arrival.distances(arm)
         self._every = round(arm.period / model.layout.period)
         self._ranges = {name: np.array(ends) for name, ends in calibration["ranges"].items()}
         self._plausible = np.hstack([plausible.widened(ends) for ends in self._ranges.values()])
 
     def new_state(self, robots: int) -> State:
         own = {"stream": plausible.new_state(robots), "thinning": thinning.new_state(robots)}
-        own["age"] = np.zeros(robots)
+        own |= {"age": np.zeros(robots), "arrival": arrival.new_state(robots, self._arm.joints)}
         return self._classifier.new_state(robots) | own
 
     def step(self, state: State, robots: Array, samples: Samples) -> Verdict:
@@ -69,6 +70,9 @@ class TeleopDetector:
         odd |= _most_missing(signals, self._arm.joints)
         watched = state["stream"], state["age"], robots, samples.steps
         steps, bad = _screened(*watched, odd, self._arm.period)
+        if (arm := self._arm).has_leader:
+            known = arm.response, self._distances, arm.period
+            steps *= ~arrival.arriving(state["arrival"], robots, samples.steps, signals, *known)
         judged = self._classifier.step(state, robots, steps, signals)
         codes = np.where(bad, len(self.diagnoses), judged.conditions)
         return codes, {"chances": judged.chances, "expected": judged.expected}

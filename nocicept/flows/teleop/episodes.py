@@ -18,9 +18,9 @@ UNCLEAR = -1
 """The truth at a row that teaches nothing, as when a fault has yet to show."""
 _SYNTHESISED_SECONDS, _RECORDED_SECONDS = 8.0, 16.0
 _SHARES = {
-    "normal": (0.3, 0.2),
-    "communication": (0.17, 0.15),
-    "actuator": (0.0, 0.25),
+    "normal": (0.3, 0.18),
+    "communication": (0.17, 0.13),
+    "actuator": (0.0, 0.29),
     "follower_sensor": (0.2, 0.14),
     "leader_sensor": (0.3, 0.12),
     "unknown": (0.03, 0.14),
@@ -79,7 +79,6 @@ def synthesised(
     arm: Arm,
     healthy: Sequence[Samples],
     diagnoses: Sequence[Diagnosis],
-    grippers: Array,
     rng: np.random.Generator,
 ) -> Iterator[Episode]:
     rows = round(_SYNTHESISED_SECONDS / arm.period)
@@ -87,7 +86,7 @@ def synthesised(
     while True:
         kind, varied = rng.choice([*_SHARES], p=shares), rng.uniform() < 0.6
         samples = _stretch_of(healthy, rows * (1 + varied), rng)
-        samples = vary(arm, samples, rows, grippers, rng) if varied else samples.as_run().copy()
+        samples = vary(arm, samples, rows, rng) if varied else samples.as_run().copy()
         truth = np.zeros(len(samples), int)
         if kind != "normal":
             joint = [int(rng.integers(arm.joints))] * (kind in SENSOR_FAULTS)

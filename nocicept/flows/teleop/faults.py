@@ -70,11 +70,11 @@ class Breakdown:
 
     def communication(self) -> None:
         command, rows, every = self._replica.command.copy(), self._rows, slice(None)
-        form = self._form(held=10, frozen=5, zeros=1, late=2, patchy=2)
+        form = self._form(held=20, frozen=10, zeros=1, late=2, patchy=4)
         form = form if self._arm.has_leader or form == "frozen" else "held"
         sent = np.arange(rows.start, rows.stop)
         if form == "late":
-            sent -= round(self._replica.spread(0.3, 1.0) / self._arm.period)
+            sent -= round(self._replica.spread(0.45, 1.2) / self._arm.period)
         elif form == "patchy":
             sent -= (sent - rows.start) % round(self._replica.spread(0.5, 1.5) / self._arm.period)
         else:
@@ -92,14 +92,14 @@ class Breakdown:
         if self._form(all=3, one=1) == "one":
             weak = np.arange(joints) == rng.integers(joints)
         healthy, odds = replica.follower[rows], loss / (1 - loss + 1e-3)
-        form = self._form(slow_and_sagging=3, slow=3, sagging=3, short=2, capped=1, falling=2)
+        form = self._form(slow_and_sagging=3, slow=4, sagging=3, short=4, capped=1, falling=2)
         path = healthy
         if form.startswith("slow"):
-            path = self._sluggish(healthy, min(odds * replica.spread(0.1, 0.35), 1.5))
+            path = self._sluggish(healthy, min(odds * replica.spread(0.07, 0.35), 1.5))
         elif form == "short":
-            about = healthy[0] * (rng.uniform() < 0.6)
-            change = self._lagged(loss * (about - healthy), replica.spread(0.08, 0.4), at_rest=True)
-            path = healthy + change
+            about = healthy[0] * (rng.uniform() < 0.25)
+            settling = replica.spread(0.03, 0.3)
+            path = healthy + self._lagged(loss * (about - healthy), settling, at_rest=True)
         elif form == "capped":
             fastest = np.abs(np.diff(healthy, axis=0, prepend=healthy[:1])).max(0)
             replica.response[["gain", "offset", "delay", "backlash"]] = 1, 0, 0, 0
@@ -154,7 +154,8 @@ class Breakdown:
         weights |= {"coupled": 2, "swapped": 1, "out_of_time": 3, "displaced": 1}
         match self._form(**weights) if self._arm.has_leader else "shaking":
             case "shaking":
-                hertz = replica.spread(1.0 if self._arm.has_leader else 3.0, 0.2 / replica.period)
+                slowest = 1.0 if self._arm.has_leader else 3.0
+                hertz = replica.spread(slowest, max(slowest, 0.2 / replica.period))
                 self._shift(size / 2 * np.sin(2 * np.pi * hertz * self._seconds) * some)
             case "jammed":
                 self._hold(slice(joint, joint + 1), healthy[0, one])
@@ -195,9 +196,8 @@ class Breakdown:
         fading = np.exp(-self._seconds / replica.spread(0.05, 0.2))
         if joints.start is not None and self._rng.uniform() < 0.5:
             # The joints that still move tug at this one.
-            settled = settled + replica.wander(self._count, 1.0) * self._reach * replica.spread(
-                0.001, 0.015
-            )
+            tug = self._reach * replica.spread(0.001, 0.015)
+            settled = settled + tug * replica.wander(self._count, 1.0)
         path = path[rows] + settled + (misfit - settled) * fading
         self._joints[rows, joints] = replica.as_read(path)[:, joints]
 

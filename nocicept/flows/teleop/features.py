@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from nocicept.contract import Array, State
+from nocicept.flows.teleop import jams
 from nocicept.flows.teleop.arm import Arm
 from nocicept.flows.teleop.signs import signs
 from nocicept.operators import motion, response, tracking
@@ -23,12 +24,14 @@ class Observed(NamedTuple):
     margins: Array
     moving: Array
     """These two are as `signs` gives them."""
+    jam: Array
 
 
 class Features:
     def __init__(self, arm: Arm) -> None:
         self._arm, self._near = arm, np.maximum(1.5 * arm.noise, 0.02 * arm.reach)
         self._sensors = arm.slack / arm.tolerance["at_rest"], arm.flickers, arm.noisy
+        self._deepest = jams.deepest_contact(arm.reach[: arm.joints], arm.grippers)
         of_follower = [*motion.FEATURES, *tracking.FEATURES * arm.has_leader, "position"]
         names = [*of_follower, *motion.FEATURES * arm.has_leader]
         self._of_follower = len(of_follower)
@@ -41,6 +44,7 @@ class Features:
         if arm.has_leader:
             state["response"] = response.new_state(robots, arm.response, arm.period)
             state["tracking"] = tracking.new_state(robots, arm.joints)
+            state["jams"] = jams.new_state(robots, arm.joints)
         return state
 
     def step(self, state: State, robots: Array, steps: Array, signals: Array) -> Observed:
@@ -57,11 +61,13 @@ class Features:
             errors = tracking.tracking(
                 state["tracking"], *rows, follower, expected, arm.tolerance, arm.period
             )
+            seen = follower, expected, errors, arm.tolerance, self._deepest, arm.period
+            jam = jams.jams(state["jams"], robots, steps, *seen)
         else:
-            errors = np.empty((len(steps), 0, 0), np.float32)
+            errors, jam = np.empty((len(steps), 0, 0), np.float32), np.zeros_like(steps)
         own = _by_joint(found, errors, follower, arm.centre, arm.reach)
         inputs = _with_others(np.arcsinh(own, out=own), self._shared, self._sides)
-        return Observed(inputs, expected, *signs(found, errors, *self._sensors))
+        return Observed(inputs, expected, *signs(found, errors, *self._sensors), jam)
 
     def as_one_lane(self, inputs: Array) -> Array:
         """The follower's own features, for all its joints side by side."""

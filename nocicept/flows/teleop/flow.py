@@ -37,6 +37,7 @@ class TeleopFlow:
     }
     fault_kinds: ClassVar[Mapping[str, int]] = dict.fromkeys(NAMED_FAULTS, 1)
     fault_seconds: ClassVar[float] = 4.0
+    rest_seconds: ClassVar[float] = 14.0
     demo_faults: ClassVar[Sequence[str]] = NAMED_FAULTS
     search_space: ClassVar[Mapping[str, Span]] = SEARCH_SPACE
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d
 from scipy.signal import savgol_filter
 
-from nocicept.contract import Array, Samples
+from nocicept.contract import Array, InputError, Samples
 from nocicept.flows.teleop.arm import Arm, signals_of
 from nocicept.flows.teleop.settings import WARM_UP_SECONDS
 from nocicept.operators import linear, motion, response, runs, sensors, tracking
@@ -24,12 +24,14 @@ _LEAST_TOLERANCE, _LEAST_PER_SPEED = 0.003, 0.015
 """As a share of a joint's range, and in seconds."""
 
 
-def measure(given: Sequence[Samples], period: float) -> Arm:
+def measure(given: Sequence[Samples], grippers: Array, period: float) -> Arm:
     healthy = runs.join(runs.spread_over(given, _MOST_ROWS, _STRETCH))
     signals, steps, joints = signals_of(healthy), healthy.steps, healthy.values["joints"].shape[1]
     state, ones = motion.new_state(1, signals.shape[1]), np.ones(signals.shape[1])
     clean, _ = motion.motion(state, steps * 0, steps, signals, ones, ones, period)
     low, high = np.quantile(clean, [0.002, 0.998], axis=0)
+    if not (high > low)[:joints].any():
+        raise InputError("the follower hardly moves in these recordings. Record the arm at work")
     spans = (high - low).reshape(-1, joints)
     typical = np.array([[np.median(each[each > 0]) if each.any() else 1.0] for each in spans])
     reach = np.maximum(spans, _LEAST_REACH * typical).ravel()
@@ -59,7 +61,9 @@ def measure(given: Sequence[Samples], period: float) -> Arm:
     slack = np.sqrt(np.maximum(unexplained, least**2))
     pace = _pace(follower, steps, reach[:joints], period)
     of_sensors = noise, count, grain, sensors.zigzags(signals, resting) > _FLICKERS
-    return Arm((low + high) / 2, reach, *of_sensors, fitted, tolerance, pace, slack, period)
+    return Arm(
+        (low + high) / 2, reach, *of_sensors, fitted, tolerance, pace, slack, grippers, period
+    )
 
 
 def _resting(signals: Array, steps: Array, period: float) -> Array:

@@ -20,8 +20,8 @@ _NOISE_LEFT = 0.45
 _STILL_MARGIN = 0.9
 _MOVING, _STIRRING = 0.3 / motion.TICK_SECONDS, 1.9 / motion.TICK_SECONDS
 """The longest rests that count as each."""
-_SIZE, _SLOW_SIZE, _WOBBLE = map(
-    tracking.FEATURES.index, ("size of error", "size of slow error", "wobble")
+_SIZE, _SLOW_SIZE, _WOBBLE, _LEAP = map(
+    tracking.FEATURES.index, ("size of error", "size of slow error", "wobble", "leap")
 )
 _AT_ZERO, _NEAR_ZERO, _ROUGHNESS, _JUMP, _JUMP_TO_ZERO, _REST = map(
     motion.FEATURES.index, ("at zero", "near zero", "roughness", "jump", "jump to zero", "rest")
@@ -66,5 +66,8 @@ def signs(
                 margins[row, 0] = min(margins[row, 0], _STILL_MARGIN if held else usual)
             # A sticky joint that rests at 0 reads like a dead sensor, until it is far behind.
             if astray > 2:
-                margins[row, 1 + j] = margins[row, 1 + joints + j] = usual
+                margins[row, 1 + joints + j] = usual
+                # A joint that got there smoothly did move, unless its reading is at 0.
+                if errors[row, j, _LEAP] > _ASTRAY or found[row, j, _NEAR_ZERO] > 0.1:
+                    margins[row, 1 + j] = usual
     return margins, moving

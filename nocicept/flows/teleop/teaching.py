@@ -15,16 +15,19 @@ from nocicept.flows.teleop.features import Features
 from nocicept.flows.teleop.settings import (
     ARM_FAULTS,
     SENSOR_FAULTS,
+    UNKNOWN,
     WARM_UP_SECONDS,
     TeleopSettings,
     diagnoses_of,
 )
 from nocicept.operators import dfesn_training, recogniser, runs
-from nocicept.operators.dfesn_training import Block
+from nocicept.operators.dfesn import Network
+from nocicept.operators.dfesn_training import Block, Shape
 
 _BLOCKS, _SYNTHESISED, _RECORDED = 48, 70, 24
 _LABEL_BLOCKS, _OF_EACH_LABEL = 18, 4
 _BETWEEN_EXAMPLES_SECONDS = 0.1
+_ALIKE = 0.1
 _HEALTHY_WORTH = 0.5
 _STRANGERS, _SENSOR_WORTH, _STRANGER_WORTH = 12, 0.5, 0.05
 """Synthesised episodes show the labels' network what is none of them. A failed sensor is seldom
@@ -36,14 +39,13 @@ def teach(
     folds: Sequence[Sequence[Samples]],
     labelled: Sequence[Episode],
     labels: int,
-    grippers: Array,
     settings: TeleopSettings,
     report: Progress,
 ) -> tuple[Networks, list[Networks]]:
     """Returns the networks, and for each fold those that have not seen it."""
     rng, features = np.random.default_rng(settings.seed), Features(arm)
     built_in = diagnoses_of(arm.joints, [])
-    made = [episodes.synthesised(arm, fold, built_in, grippers, rng) for fold in folds]
+    made = [episodes.synthesised(arm, fold, built_in, rng) for fold in folds]
 
     def blocks(doing: str, count: int, take: Callable[[int], list[Episode]]) -> Iterator[Block]:
         for number in range(count):
@@ -63,9 +65,10 @@ def teach(
     weighed = (
         b._replace(weights=b.weights * np.where(b.classes, 1, _HEALTHY_WORTH)) for b in stream
     )
-    faults, without = dfesn_training.fit("faults", weighed, classes, settings, rng)
+    shape = Shape(*(getattr(settings, name) for name in Shape._fields))
+    faults, without = dfesn_training.fit("faults", weighed, classes, shape, rng)
     if not labels:
-        return Networks(faults, None), [Networks(each, None) for each in without.values()]
+        return Networks(faults), [Networks(each) for each in without.values()]
 
     def as_label(episode: Episode) -> Episode:
         truth = episode.truth
@@ -88,7 +91,18 @@ def teach(
     stream = blocks("learning your labels", _LABEL_BLOCKS, label_episodes)
     as_one = (each._replace(inputs=features.as_one_lane(each.inputs)) for each in stream)
     named, unseen = recogniser.fit("labels", as_one, 1 + labels, arm.period)
-    return Networks(faults, named), [Networks(without[fold], unseen[fold]) for fold in without]
+    sample = _block(features, [*islice(own, 4 * _OF_EACH_LABEL * labels)], 0, arm.period)
+    like = _likeness(faults, sample, labels)
+    return Networks(faults, named, like), [Networks(without[k], unseen[k], like) for k in without]
+
+
+def _likeness(faults: Network, block: Block, labels: int) -> Array:
+    """Which built-in conditions each label is taken for. Any may pass for healthy or unknown."""
+    said = faults.step(faults.new_state(1), block.steps * 0, block.steps, block.inputs)
+    rows = (block.classes == 1 + np.arange(labels)[:, None]) * block.weights
+    like = rows @ said > _ALIKE * rows.sum(1, keepdims=True)
+    like[:, [0, UNKNOWN]] = True
+    return like
 
 
 def _block(features: Features, given: list[Episode], fold: int, period: float) -> Block:

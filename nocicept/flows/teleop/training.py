@@ -1,23 +1,23 @@
 """Fits the arm and the networks, and sets how much evidence raises each fault."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nocicept.contract import Array, Diagnosis, InputError, Layout, Model, Progress, Samples
+from nocicept.contract import Array, InputError, Layout, Model, Progress, Samples
 from nocicept.flows import arms
-from nocicept.flows.teleop import assurance, calibration, episodes, teaching
+from nocicept.flows.teleop import assurance, calibration, labelling, teaching
 from nocicept.flows.teleop.measuring import measure
 from nocicept.flows.teleop.settings import WARM_UP_SECONDS, TeleopSettings, diagnoses_of
-from nocicept.operators import runs, thinning
+from nocicept.operators import runs
 
-MOST_JOINTS, MOST_LABELS = 32, 32
+MOST_JOINTS = 32
 _FOLDS = 3
 _SHORTEST_PERIOD = 0.02
 """A faster stream is thinned to about this. An arm does nothing of note in between."""
 _SLOWEST_PERIOD = 0.21
-_RESERVED = ("normal", "no_data", "bad_data", "overload")
 
 
 def fit(
@@ -30,9 +30,9 @@ def fit(
     _require_supported(layout)
     every = max(1, int(_SHORTEST_PERIOD / layout.period + 0.01))
     period, joints = layout.period * every, layout.widths["joints"]
-    own_labels = _own_labels(labels, joints)
+    own_labels = labelling.own_labels(labels, joints)
     diagnoses = diagnoses_of(joints, own_labels)
-    healthy, labelled = _sorted_out(given, labels, diagnoses, every)
+    healthy, labelled = labelling.sort_out(given, labels, diagnoses, every)
     healthy = arms.usable(healthy, round(4 * WARM_UP_SECONDS / period), period)
     folds = runs.deal(healthy, _FOLDS)
     grippers = settings.are_grippers(joints, last_by_default=joints > 3)
@@ -40,23 +40,25 @@ def fit(
     report("fitting the follower's response", 0.0)
     # The matrices are small, and one thread gives the same model on any number of cores.
     with threadpool_limits(1):
-        arm = measure(healthy, period)
+        arm = measure(healthy, grippers, period)
         networks, without = teaching.teach(
             arm,
             folds,
             labelled,
             len(own_labels),
-            grippers,
             settings,
             lambda doing, done: report(doing, 0.05 + 0.85 * done),
         )
         report("setting thresholds", 0.9)
         held_out = []
         for fold in folds:
-            others = measure([run for other in folds if other is not fold for run in other], period)
-            held_out.append((arm._replace(response=others.response), fold))
+            fitted = arm.response
+            others = [run for other in folds if other is not fold for run in other]
+            with suppress(InputError):  # The arm may move in this fold alone.
+                fitted = measure(others, grippers, period).response
+            held_out.append((arm._replace(response=fitted), fold))
     budget = settings.false_incidents_per_day
-    found = calibration.calibrate(held_out, without, diagnoses, grippers, budget)
+    found = calibration.calibrate(held_out, without, diagnoses, budget)
     ranges = {
         name: [
             np.min([run.values[name].min(0).clip(None, 0) for run in healthy], 0).tolist(),
@@ -70,7 +72,7 @@ def fit(
         arm.to_weights() | networks.to_weights(),
         {"labels": own_labels, "seconds_needed": needed, "ranges": ranges},
         {"held_out_hours": found.hours},
-        assurance.notes(arm, found, diagnoses, own_labels, healthy, budget),
+        assurance.notes(arm, found, diagnoses, own_labels, labelled, healthy, budget),
     )
 
 
@@ -88,31 +90,3 @@ def _require_supported(layout: Layout) -> None:
             f"the samples come at {1 / layout.period:.3g} Hz, too slowly to show how a follower "
             "answers. Record at 5 Hz or more"
         )
-
-
-def _own_labels(labels: Sequence[Array], joints: int) -> list[str]:
-    built_in = {*map(str, diagnoses_of(joints, [])), *_RESERVED}
-    own = sorted(set().union(*labels) - built_in)
-    if len(own) > MOST_LABELS:
-        raise InputError(
-            f"the recordings have {len(own)} different labels, such as {own[0]!r} and {own[1]!r}, "
-            f"and a model can learn {MOST_LABELS}. Give runs with the same fault the same label"
-        )
-    return own
-
-
-def _sorted_out(
-    given: Sequence[Samples], labels: Sequence[Array], diagnoses: list[Diagnosis], every: int
-) -> tuple[list[Samples], list[episodes.Episode]]:
-    """The healthy stretches, and the runs that hold a labelled fault."""
-    codes = {str(each): code for code, each in enumerate(diagnoses, 1)}
-    healthy, labelled = [], []
-    for run, own in zip(given, labels, strict=True):
-        if every > 1:
-            picked, run = thinning.thin(thinning.new_state(1), run.steps * 0, run, every)
-            own = own[picked]
-        healthy += runs.without(run, own != "normal")
-        if (own != "normal").any():
-            truth = np.array([codes.get(label, episodes.UNCLEAR) for label in own])
-            labelled.append(episodes.Episode(run, truth))
-    return healthy, labelled

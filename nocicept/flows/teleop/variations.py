@@ -14,29 +14,19 @@ _DEEPEST_TOUCH = 0.15
 """How far past an obstacle an operator pushes, as a share of the joint's range."""
 
 
-def vary(
-    arm: Arm, stretch: Samples, rows: int, grippers: Array, rng: np.random.Generator
-) -> Samples:
+def vary(arm: Arm, stretch: Samples, rows: int, rng: np.random.Generator) -> Samples:
     """`rows` samples of other healthy work, made from this stretch."""
     replica = Replica(arm, stretch, rng, varied=0.0)
     misfit = replica.follower - replica.play(replica.command)
-    # A recorded contact is healthy where it happened, but not once it is moved into free motion.
-    most = 3 * arm.slack + arm.tolerance["per_speed"] * arm.pace
-    misfit = (
-        np.clip(misfit * arm.slack / arm.tolerance["at_rest"], -most, most)
-        if arm.has_leader
-        else misfit
-    )
+    if arm.has_leader:
+        # A recorded contact is healthy where it happened, but not once it is moved elsewhere.
+        most = 3 * arm.slack + arm.tolerance["per_speed"] * arm.pace
+        misfit = np.clip(misfit * arm.slack / arm.tolerance["at_rest"], -most, most)
     command, misfit = _retimed(replica, rows, misfit)
     if rng.uniform() < 0.7:
         command = _elsewhere(replica, command)
     if arm.has_leader and rng.uniform() < 0.12:
-        seconds = replica.spread(0.15, 1.0)
-        size = np.minimum(
-            0.1 * arm.reach[arm.joints :],
-            0.15 * seconds * arm.pace / np.abs(replica.response["gain"]),
-        )
-        command += replica.wander(rows, seconds) * size * rng.uniform(0, 1, arm.joints)
+        command += _wiggle(replica, rows)
     if rng.uniform() < 0.12:
         parked = _parking(replica, rows)
         command, misfit = command * (1 - parked), misfit * (1 - parked)
@@ -51,13 +41,17 @@ def vary(
         start += rng.normal(0, 0.15, arm.joints) * replica.reach
     follower = replica.play(_with_hiccups(replica, command), start) + misfit
     if arm.has_leader:
-        _make_contact(replica, follower, grippers)
+        _make_contact(replica, follower)
     if arm.has_leader and rng.uniform() < _PRESSES:
         follower -= _pressing(replica, follower)
     noise = rng.uniform(0.6, 1.1)
     values = {"joints": replica.as_read(follower, noise=noise)}
     if arm.has_leader:
         values["leader"] = replica.as_read(command, arm.joints, noise)
+        if rng.uniform() < 0.04:
+            # A leader that is read less often than the follower.
+            every = max(1, round(rng.uniform(0.04, 0.1) / arm.period))
+            values["leader"] = values["leader"][np.arange(rows) // every * every]
     return Samples(np.arange(rows) * arm.period, np.minimum(np.arange(rows), 1), values)
 
 
@@ -109,8 +103,16 @@ def _elsewhere(replica: Replica, command: Array) -> Array:
 
 
 def _briskest(replica: Replica) -> float:
-    """From the follower alone, a much brisker operator would stop as a broken link does."""
-    return 1.6 if replica.arm.has_leader else 1.2
+    """From the follower alone, a brisk operator is easily taken for a fault."""
+    return 1.6 if replica.arm.has_leader else 2.2
+
+
+def _wiggle(replica: Replica, rows: int) -> Array:
+    """Small, quick motion of the leader, which the follower is right to copy."""
+    arm, seconds = replica.arm, replica.spread(0.15, 1.0)
+    within_pace = 0.15 * seconds * arm.pace / np.abs(replica.response["gain"])
+    size = np.minimum(0.1 * arm.reach[arm.joints :], within_pace)
+    return replica.wander(rows, seconds) * size * replica.rng.uniform(0, 1, arm.joints)
 
 
 def _parking(replica: Replica, rows: int) -> Array:
@@ -124,9 +126,10 @@ def _parking(replica: Replica, rows: int) -> Array:
     return home * (whole_arm | (np.arange(joints) == rng.integers(joints)))
 
 
-def _make_contact(replica: Replica, follower: Array, grippers: Array) -> None:
+def _make_contact(replica: Replica, follower: Array) -> None:
     """Something stops a joint short: a gripper anywhere, and another a little before it turns."""
-    rng, touches = replica.rng, replica.rng.uniform() < 0.2
+    rng, grippers = replica.rng, replica.arm.grippers
+    touches = rng.uniform() < 0.2
     for joint, path in enumerate(follower.T):
         if rng.uniform() < (0.5 if grippers[joint] else touches * 1.3 / len(grippers)):
             side = rng.choice([-1, 1])

@@ -13,7 +13,7 @@ _SAID = {
     "communication": "The follower is not getting the leader's commands{seen}. Check the link "
     "between them, and that the follower's drives are on.",
     "actuator": "The follower is slow, falls short or sags{seen}. Check its power supply, motors "
-    "and transmission, and the payload.",
+    "and transmission, the payload, and whether the link's delay has grown.",
     "follower_sensor": "The follower's sensor has failed{seen}. Stop the arm, since its controller "
     "may drive that joint away. Check the sensor's power, connector and coupling.",
     "leader_sensor": "The leader's sensor has failed{seen}. Check its power, connector and "
