@@ -65,7 +65,7 @@ def prepare(given: Split) -> None:
 
 
 def try_settings(values: Values) -> Trial:
-    """The loss is the mean of 1 − F1 over the kinds of fault, plus a price for false incidents."""
+    """The loss is what F1 and accuracy fall short by, plus a price for false incidents."""
     config, began = _split.config.with_settings(values), time.monotonic()
     with threadpool_limits(1):
         try:
@@ -89,6 +89,8 @@ def try_settings(values: Values) -> Trial:
     if not figures:
         raise InputError("the runs are too short to put faults into. Record longer ones")
     missed = np.mean([1 - (each["f1"] or 0) for each in figures.values()])
+    if evaluation.confusion:
+        missed += 1 - (evaluation.confusion.figures()["accuracy"] or 0)
     return Trial(values, float(missed + _PER_FALSE_INCIDENT * false), seconds)
 
 

@@ -17,6 +17,7 @@ UNKNOWN = 1 + ARM_FAULTS.index("unknown")
 
 
 class TeleopSettings(ArmSettings, frozen=True):
+    episodes: Annotated[int, Meta(ge=500, le=100_000)] = 3400
     reservoir_size: Annotated[int, Meta(ge=8, le=1000)] = 128
     fuzzy_size: Annotated[int, Meta(ge=8, le=1000)] = 32
     fuzzy_layers: Annotated[int, Meta(ge=0, le=4)] = 1
@@ -29,6 +30,7 @@ class TeleopSettings(ArmSettings, frozen=True):
 
 
 SEARCH_SPACE = {
+    "episodes": Span(2000, 12_000),
     "reservoir_size": Span(48, 400),
     "fuzzy_size": Span(16, 100),
     "clusters": Span(4, 40),

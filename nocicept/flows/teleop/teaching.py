@@ -24,7 +24,8 @@ from nocicept.operators import dfesn_training, recogniser, runs
 from nocicept.operators.dfesn import Network
 from nocicept.operators.dfesn_training import Block, Shape
 
-_BLOCKS, _SYNTHESISED, _RECORDED = 48, 70, 24
+_SYNTHESISED, _RECORDED = 70, 24
+"""Episodes in a block."""
 _LABEL_BLOCKS, _OF_EACH_LABEL = 18, 4
 _BETWEEN_EXAMPLES_SECONDS = 0.1
 _ALIKE = 0.1
@@ -58,7 +59,7 @@ def teach(
     examples = episodes.recorded(known, arm.period, rng)
     stream = blocks(
         "learning the faults",
-        _BLOCKS,
+        settings.episodes // _SYNTHESISED,
         lambda fold: [*islice(made[fold], _SYNTHESISED), *islice(examples, _RECORDED)],
     )
     classes = 1 + len(built_in) - len(SENSOR_FAULTS) * arm.joints, len(SENSOR_FAULTS)
