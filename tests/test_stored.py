@@ -1,7 +1,10 @@
 """What a released version wrote still opens.
 
-Each archive in `stored` has a model of the test arm, a recording of the first 250 samples of
-`arm.biased()`, a checkpoint after those with the incident standing, and ten more in the spool.
+Each `format-*` archive in `stored` has a model of the test arm, a recording of the first 250
+samples of `arm.biased()`, a checkpoint after those with the incident standing, and ten more in the
+spool.
+Each `teleop-*` one has a model with a user's label, a checkpoint taken 0.1 s into a fault, the
+`rest.jsonl` of that run, and the `alerts.jsonl` that it gave.
 """
 
 import shutil
@@ -11,12 +14,16 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.workspace import teleop_config
+from nocicept.connectors.embedded_broker import free_port
 from nocicept.runtime import recovery
 from tests import arm
-from tests.support import eventually, lines, nocicept, raised
+from tests.support import Service, eventually, lines, nocicept, raised
+
+STORED = Path(__file__).with_name("stored")
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda p: p.name)
+@pytest.fixture(params=sorted(STORED.glob("format-*")), ids=lambda path: path.name)
 def stored(request, site):
     shutil.rmtree(site / "state")
     shutil.unpack_archive(request.param, site)
@@ -32,6 +39,24 @@ def test_the_service_carries_on(stored, service, observer):
     observer.send([arm.biased()[260:]])
     [resolved] = eventually(lambda: observer.on("alerts"))
     assert (resolved["id"], resolved["ended"]) == (firing["id"], 1006.0)
+
+
+@pytest.mark.parametrize("archive", sorted(STORED.glob("teleop-*")), ids=lambda path: path.name)
+def test_a_teleop_service_carries_on(archive, site, broker, observer):
+    shutil.rmtree(site / "state")
+    shutil.unpack_archive(archive, site)
+    teleop_config(site, broker.port, free_port())
+    service, expected = Service(site), lines((site / "alerts.jsonl").read_text())
+    try:
+        service.start()
+        nocicept("publish", "rest.jsonl", "--speed", "0", cwd=site)
+        eventually(lambda: len(observer.on("alerts")) == len(expected))
+    finally:
+        service.kill()
+    assert raised(expected) == [("leader_sensor", "joint1"), ("slip", None)]
+    for heard, event in zip(observer.on("alerts"), expected, strict=True):
+        assert heard["t"] == pytest.approx(event["t"], abs=0.05)
+        assert (heard["state"], heard["fault"]) == (event["state"], event["fault"])
 
 
 def test_a_half_written_checkpoint_is_dropped(stored):

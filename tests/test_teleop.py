@@ -209,6 +209,10 @@ def test_any_rate_joint_count_and_units(tmp_path):
     run.values["joints"][1250:2500] = run.values["joints"][1250]
     events = alerts(deployment, run)
     assert (raised(events), events[-1]["state"]) == ([("communication", None)], "resolved")
+    detector, robot = deployment.detector, np.zeros(1, int)
+    state, whole = detector.new_state(1), detector.step(detector.new_state(1), run.steps * 0, run)
+    singly = [detector.step(state, robot, run[row : row + 1]).codes for row in range(len(run))]
+    assert np.array_equal(np.vstack(singly), whole.codes)
 
 
 def test_a_users_label_is_learnt_beside_the_built_in_faults(tmp_path):
@@ -225,6 +229,10 @@ def test_a_users_label_is_learnt_beside_the_built_in_faults(tmp_path):
     dead = raised(alerts(deployment, failing("follower_sensor", 2)))
     assert dead[-1] == ("follower_sensor", "joint2") and (label, None) not in dead
     assert alerts(deployment, simulate(600, 200)) == []
+    nothing = deployment.detector.step(
+        deployment.detector.new_state(1), np.zeros(0, int), given[0][:0]
+    )
+    assert nothing.codes.shape == (0, 1)
 
 
 def test_a_real_arm_with_faults_made_by_other_code(tmp_path, data):

@@ -66,7 +66,7 @@ class Network:
     def step(self, state: State, robots: Array, steps: Array, inputs: Array) -> Array:
         """The probability of each class of the whole arm, then of each lane class by lane."""
         read_out, parts = self.layers[-1].read_out, []
-        for start in range(0, len(inputs), _CHUNK):
+        for start in range(0, len(inputs) or 1, _CHUNK):
             rows = slice(start, start + _CHUNK)
             table = self.states(state, robots[rows], steps[rows], inputs[rows])
             parts.append(_softmax(table, read_out, self.lane_classes))

@@ -8,17 +8,17 @@ import warnings
 from collections.abc import Iterator, Mapping
 from itertools import count
 from multiprocessing.pool import Pool
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from joblib import cpu_count
 
-from nocicept.contract import InputError, Progress, Span, Tunable
+from nocicept.contract import Array, InputError, Progress, Span, Tunable
 from nocicept.runtime import validation
 from nocicept.runtime.config import FlowConfig
 from nocicept.runtime.training import Corpus
-from nocicept.runtime.trial_log import Trial, TrialLog, Values
+from nocicept.runtime.trial_log import FORMAT, Trial, TrialLog, Values
 
 _MOST_WORKERS = 16
 _LEAST_POPULATION = 6
@@ -52,7 +52,8 @@ def search(config: FlowConfig, corpus: Corpus, deadline: float, progress: Progre
     """
     space, began = search_space(config), time.monotonic()
     given = {name: getattr(config.settings, name) for name in space}
-    job = msgspec.json.encode([config.kind, config.settings, space, corpus.described.sha256])
+    data = config.topic.text, config.fields, corpus.described.sha256
+    job = msgspec.json.encode([FORMAT, config.kind, config.settings, space, data])
     log = TrialLog(config.tuning_dir / f"{hashlib.sha256(job).hexdigest()[:16]}.json")
     resumed, workers = len(log.trials), min(cpu_count(), _MOST_WORKERS)
     split = validation.split(config, corpus)
@@ -87,7 +88,7 @@ def search(config: FlowConfig, corpus: Corpus, deadline: float, progress: Progre
     return Outcome(log.trials, resumed)
 
 
-def _strategy(space: Mapping[str, Span], given: Values, population: int):  # type: ignore[no-untyped-def]
+def _strategy(space: Mapping[str, Span], given: Values, population: int) -> Any:
     with warnings.catch_warnings(action="ignore"):  # It would like matplotlib.
         import cma
     rng = np.random.default_rng(0)
@@ -110,7 +111,7 @@ def _share(span: Span, value: float) -> float:
     return (warp(within) - warp(span.low)) / (warp(span.high) - warp(span.low))
 
 
-def _values(space: Mapping[str, Span], given: Values, point: np.ndarray) -> Values:
+def _values(space: Mapping[str, Span], given: Values, point: Array) -> Values:
     values: Values = {}
     for (name, (low, high, logarithmic)), share in zip(space.items(), point, strict=False):
         value = low * (high / low) ** share if logarithmic else low + (high - low) * share

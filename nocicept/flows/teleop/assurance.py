@@ -67,7 +67,7 @@ def notes(
             f"The healthy recordings themselves look like {', '.join(names[found.alarming])}, so "
             "the aim is not met. `replay` them to see where, then cut or label those parts."
         )
-    if (slow := ~found.alarming & (found.needed > _SLOW_SECONDS)).any():
+    if (slow := ~found.alarming & (found.needed >= _SLOW_SECONDS)).any():
         said.append(
             f"Healthy work sometimes resembles these, so a mild one must last some seconds "
             f"to be raised: {', '.join(names[slow])}. More recordings may shorten that."

@@ -25,7 +25,7 @@ _USERS_LEAST_SECONDS = (0.5, 0.5, 0.5)
 _GRIPPERS_LEAST_SECONDS = 1.5
 """A gripper snaps shut, often to 0, and stalls. Both look like a dead sensor for a moment."""
 _TO_END_SECONDS = 0.3
-MOST_SECONDS = 4.0
+_MOST_SECONDS = 4.0
 """A fault in the healthy recordings must not blind the model to that fault."""
 _MOST_EXTRAPOLATED = 2.0
 _BLOCK_SECONDS = 5.0
@@ -68,7 +68,7 @@ def calibrate(
     needed = np.max([tail.threshold(peaks, chance, most) for most in (3, 10, 30)], axis=0)
     # A few odd moments extrapolate wildly, and would cost every mild fault.
     needed = needed.clip(0, np.maximum(_MOST_EXTRAPOLATED, 1.2 * peaks.max(0)))
-    needed = needed.clip([_TO_END_SECONDS, *least], MOST_SECONDS)
+    needed = needed.clip([_TO_END_SECONDS, *least], _MOST_SECONDS)
     # Healthy work that passed for one fault may pass for another in the same place next time.
     named = [(c, each.channel) for c, each in enumerate(diagnoses, 1) if each.fault in NAMED_FAULTS]
     for code, place in named:

@@ -92,8 +92,8 @@ def teach(
     stream = blocks("learning your labels", _LABEL_BLOCKS, label_episodes)
     as_one = (each._replace(inputs=features.as_one_lane(each.inputs)) for each in stream)
     named, unseen = recogniser.fit("labels", as_one, 1 + labels, arm.period)
-    sample = _block(features, [*islice(own, 4 * _OF_EACH_LABEL * labels)], 0, arm.period)
-    like = _likeness(faults, sample, labels)
+    sample = [*islice(own, 4 * _OF_EACH_LABEL * labels), next(healthy[0])]
+    like = _likeness(faults, _block(features, sample, 0, arm.period), labels)
     return Networks(faults, named, like), [Networks(without[k], unseen[k], like) for k in without]
 
 
