@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -125,11 +126,13 @@ def real():
         splits[f"lerobot-{version}"] = [
             (runs[:k] + runs[k + 1 :], [runs[k]]) for k in range(len(runs))
         ]
-    for (name, folds), (seen, view) in ((s, v) for v in VIEWS.items() for s in splits.items()):
+    cases = [(seen, view, {}) for seen, view in VIEWS.items()]
+    cases.append(("one false in 10 min allowed", cases[0][1], {"false_incidents_per_day": 144}))
+    for (seen, view, settings), (name, folds) in product(cases, splits.items()):
         rng, outcomes, delays = np.random.default_rng(1), defaultdict(Counter), []
         false = minutes = 0
         for train, test in folds:
-            model = Nocicept([*map(view, train)])
+            model = Nocicept([*map(view, train)], **settings)
             for run in test:
                 false, minutes = false + incidents(model, view(run)), minutes + run.t[-1] / 60
                 for part, truth, _, shown in data.applied_trials(

@@ -38,6 +38,7 @@ FEATURES = (
     "jump to zero",
     "fall to zero",
     "rush to zero",
+    "centred on zero",
 )
 TICK_SECONDS = 0.1
 """The unit of the features that are times."""
@@ -51,7 +52,7 @@ _STILL = 2.5
 def new_state(robots: int, signals: int) -> Array:
     vectors = [("raw", "f8", 4), ("fast", "f8", 4), ("slow", "f8", 4), ("peaks", "f8", _PEAKS)]
     numbers = ["clean", "change", "anchor", "moved", "roughness", "fell"]
-    numbers += ["rest", "repeats", "at_zero", "near_zero"]
+    numbers += ["rest", "repeats", "at_zero", "near_zero", "centred"]
     return np.zeros((robots, signals), [*vectors, *((name, "f8") for name in numbers)])
 
 
@@ -86,7 +87,7 @@ def motion(
             clean[row, j], out = s.clean, found[row, j]
             out[0] = abs(s.fast[1] - s.fast[2]) * unit
             out[1] = abs(s.slow[1] - s.slow[3]) * unit * 4
-            out[2] = abs(s.anchor) * unit
+            out[2] = abs(s.anchor) * unit * 6
             out[3] = s.repeats / TICK_SECONDS
             out[4] = s.at_zero / TICK_SECONDS
             out[5] = s.near_zero / TICK_SECONDS / 4
@@ -98,6 +99,7 @@ def motion(
             out[14] = s.fell * unit
             landed = min(1.0, s.near_zero / _SETTLED_SECONDS / 2)
             out[15], out[16] = out[11] * landed, out[10] * landed
+            out[17] = s.centred / TICK_SECONDS
     return clean, found
 
 
@@ -105,7 +107,9 @@ def motion(
 def _start(s: np.record, x: float) -> None:
     s.raw[:], s.fast[:], s.slow[:], s.peaks[:] = x, x, x, 0
     s.clean = s.anchor = x
-    s.change = s.rest = s.repeats = s.at_zero = s.near_zero = s.moved = s.roughness = s.fell = 0
+    s.change = s.rest = s.repeats = s.at_zero = s.near_zero = s.centred = s.moved = s.roughness = (
+        s.fell
+    ) = 0
 
 
 @njit(cache=True, error_model="numpy", inline="always")
@@ -145,6 +149,11 @@ def _update(
         s.near_zero = min(s.near_zero + period, 2 * _LONGEST_SECONDS)
     else:
         s.near_zero *= 1 - slow
+    # Noise about a dead sensor's 0 averages out more exactly than a hand can hold a joint there.
+    if abs(s.anchor) < still / math.sqrt(1 + s.rest / period):
+        s.centred = min(s.centred + period, 3 * _LONGEST_SECONDS)
+    else:
+        s.centred *= fade
     kept = fade if s.rest < _SETTLED_SECONDS and abs(s.slow[1]) >= near else 1.0
     f, g = s.fast, s.slow
     now = (

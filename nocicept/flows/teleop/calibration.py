@@ -16,7 +16,7 @@ _LEAST_SECONDS = {
     "communication": (0.25, 0.25, 1.0),
     "actuator": (0.35, 0.35, 0.6),
     "follower_sensor": (0.2, 0.25, 0.2),
-    "leader_sensor": (0.2, 0.9, 0.6),
+    "leader_sensor": (0.2, 1.4, 1.2),
     "unknown": (0.8, 1.0, 1.5),
 }
 """The lowest thresholds, however tidy the data: as a rule, with noisy sensors, and with no leader.
@@ -68,9 +68,10 @@ def calibrate(
     needed = np.max([tail.threshold(peaks, chance, most) for most in (3, 10, 30)], axis=0)
     # A few odd moments extrapolate wildly, and would cost every mild fault.
     needed = needed.clip(0, np.maximum(_MOST_EXTRAPOLATED, 1.2 * peaks.max(0)))
-    needed = needed.clip([_TO_END_SECONDS, *least], _MOST_SECONDS)
+    needed = needed.clip(0, _MOST_SECONDS)
     # Healthy work that passed for one fault may pass for another in the same place next time.
     named = [(c, each.channel) for c, each in enumerate(diagnoses, 1) if each.fault in NAMED_FAULTS]
     for code, place in named:
         needed[code] = max(needed[code], *(_SHARED * needed[c] for c, at in named if at == place))
+    needed = needed.clip([_TO_END_SECONDS, *least])
     return Thresholds(needed, peaks.max(0) >= needed, hours)

@@ -11,7 +11,7 @@ from nocicept.flows.teleop.arm import Arm
 from nocicept.flows.teleop.signs import signs
 from nocicept.operators import motion, response, tracking
 
-_LOWEST_MATTERS = ("rest", "repeats", "never moved", "at zero", "near zero")
+_LOWEST_MATTERS = ("rest", "repeats", "never moved", "at zero", "near zero", "centred on zero")
 """For these, the other joints are summed up by their lowest value, and else by their highest."""
 _NOT_SHARED = ("error", "roughness", "peak speed", "fall to zero", "rush to zero", "position")
 
@@ -31,7 +31,7 @@ class Features:
     def __init__(self, arm: Arm) -> None:
         self._arm, self._near = arm, np.maximum(1.5 * arm.noise, 0.02 * arm.reach)
         self._sensors = arm.slack / arm.tolerance["at_rest"], arm.flickers, arm.noisy
-        self._deepest = jams.deepest_contact(arm.reach[: arm.joints], arm.grippers)
+        self._distances = jams.distances(arm)
         of_follower = [*motion.FEATURES, *tracking.FEATURES * arm.has_leader, "position"]
         names = [*of_follower, *motion.FEATURES * arm.has_leader]
         self._of_follower = len(of_follower)
@@ -61,7 +61,7 @@ class Features:
             errors = tracking.tracking(
                 state["tracking"], *rows, follower, expected, arm.tolerance, arm.period
             )
-            seen = follower, expected, errors, arm.tolerance, self._deepest, arm.period
+            seen = follower, expected, errors, self._distances, arm.period
             jam = jams.jams(state["jams"], robots, steps, *seen)
         else:
             errors, jam = np.empty((len(steps), 0, 0), np.float32), np.zeros_like(steps)

@@ -18,13 +18,15 @@ _FALL, _ERRATIC = 8.0, 25.0
 _NOISE_LEFT = 0.45
 """The share of a noisy error that slow smoothing leaves."""
 _STILL_MARGIN = 0.9
+_LONG_CENTRED = 4.0 / motion.TICK_SECONDS
 _MOVING, _STIRRING = 0.3 / motion.TICK_SECONDS, 1.9 / motion.TICK_SECONDS
 """The longest rests that count as each."""
 _SIZE, _SLOW_SIZE, _WOBBLE, _LEAP = map(
     tracking.FEATURES.index, ("size of error", "size of slow error", "wobble", "leap")
 )
-_AT_ZERO, _NEAR_ZERO, _ROUGHNESS, _JUMP, _JUMP_TO_ZERO, _REST = map(
-    motion.FEATURES.index, ("at zero", "near zero", "roughness", "jump", "jump to zero", "rest")
+_AT_ZERO, _CENTRED, _NEAR_ZERO, _ROUGHNESS, _JUMP, _JUMP_TO_ZERO, _REST = map(
+    motion.FEATURES.index,
+    ("at zero", "centred on zero", "near zero", "roughness", "jump", "jump to zero", "rest"),
 )
 
 
@@ -48,7 +50,9 @@ def signs(
         margins[row, 0] = usual if alone else np.inf
         for signal in range(found.shape[1]):
             near_zero = found[row, signal, _NEAR_ZERO] > 0.1
-            silent = flickers[signal] and found[row, signal, _AT_ZERO] > 1
+            silent = flickers[signal] and (
+                found[row, signal, _AT_ZERO] > 1 or found[row, signal, _CENTRED] > _LONG_CENTRED
+            )
             dead = silent or found[row, signal, _JUMP_TO_ZERO] > _FALL
             # Noise can hide the fall to 0, and then only a follower's error can tell.
             hidden = noisy and near_zero and (alone or signal >= joints)

@@ -96,9 +96,8 @@ def _elsewhere(replica: Replica, command: Array) -> Array:
         moves = moves[:, rng.permutation(joints)] * rng.choice([-1, 1], joints)
     idle, aside = rng.uniform(size=(2, joints)) < [[0.1], [0.5]]
     pose = np.where(aside, centre + rng.uniform(-0.6, 0.6, joints) * reach, pose)
-    if not (replica.arm.noisy if replica.arm.has_leader else replica.arm.flickers.any()):
-        # A clean sensor's failure shows as a jump, so resting at 0 need not be suspect.
-        pose *= ~(idle & (rng.uniform(size=joints) < 0.3))
+    # A script can hold a joint at exactly 0. A hand on a flickering sensor cannot.
+    pose *= ~(idle & (rng.uniform(size=joints) < 0.3) & ~replica.arm.flickers[-joints:])
     return pose + moves * reach * ~idle * replica.spread(0.6, _briskest(replica))
 
 
@@ -123,7 +122,9 @@ def _parking(replica: Replica, rows: int) -> Array:
     home = replica.ease(rows, -rows if whole_arm and rng.uniform() < 0.3 else start, lasts)
     if replica.arm.has_leader and rng.uniform() < 0.4:
         home = np.clip((np.arange(rows)[:, None] - start) * replica.period / lasts, 0, 1)
-    return home * (whole_arm | (np.arange(joints) == rng.integers(joints)))
+    return home * (
+        whole_arm | (np.arange(joints) == rng.integers(joints)) & ~replica.arm.flickers[-joints:]
+    )
 
 
 def _make_contact(replica: Replica, follower: Array) -> None:
