@@ -1,6 +1,6 @@
 """Sets the evidence that raises each fault, from healthy runs that the read-out has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from nocicept.contract import Array, Diagnosis, Samples
 from nocicept.flows.teleop.arm import Arm, signals_of
 from nocicept.flows.teleop.classifier import Classifier, Networks
-from nocicept.flows.teleop.settings import NAMED_FAULTS
+from nocicept.flows.teleop.settings import ARM_FAULTS, NAMED_FAULTS, UNKNOWN
 from nocicept.operators import runs, tail
 from nocicept.operators.sensors import joint_names
 
@@ -16,7 +16,7 @@ _LEAST_SECONDS = {
     "communication": (0.25, 0.25, 1.0),
     "actuator": (0.35, 0.35, 0.6),
     "follower_sensor": (0.2, 0.25, 0.2),
-    "leader_sensor": (0.2, 1.4, 1.2),
+    "leader_sensor": (0.2, 1.4, 2.0),
     "unknown": (0.8, 1.0, 1.5),
 }
 """The lowest thresholds, however tidy the data: as a rule, with noisy sensors, and with no leader.
@@ -44,9 +44,13 @@ def calibrate(
     held_out: Sequence[tuple[Arm, list[Samples]]],
     networks: Sequence[Networks],
     diagnoses: Sequence[Diagnosis],
+    taught: Collection[int],
     false_incidents_per_day: float,
 ) -> Thresholds:
-    """Each fold's runs come with an arm and networks that were fitted without them."""
+    """Each fold's runs come with an arm and networks that were fitted without them.
+
+    `taught` has the classes of which the recordings hold labelled examples.
+    """
     parts, hours = [], 0.0
     for (arm, fold), own in zip(held_out, networks, strict=True):
         classifier = Classifier(arm, own, np.full(1 + len(diagnoses), np.inf))
@@ -62,6 +66,10 @@ def calibrate(
         [str(each.channel) for each in diagnoses], np.array(joint_names(arm.joints))[arm.grippers]
     )
     least = np.where(snapping, _GRIPPERS_LEAST_SECONDS, floors)
+    if not arm.has_leader:
+        # A label may mark a fault that the follower does not show. What is learnt of it is noise.
+        hidden = [c - 1 for c in taught if c <= len(ARM_FAULTS)]
+        least[hidden + [UNKNOWN - 1] * bool(hidden)] = _MOST_SECONDS
     # The budget is shared evenly among the diagnoses.
     chance = false_incidents_per_day * _BLOCK_SECONDS / 86_400 / len(diagnoses)
     # Most blocks gather no evidence at all, so a tail may be only a few peaks long.

@@ -28,7 +28,7 @@ _SYNTHESISED, _RECORDED = 70, 24
 """Episodes in a block."""
 _LABEL_BLOCKS, _OF_EACH_LABEL = 18, 4
 _BETWEEN_EXAMPLES_SECONDS = 0.1
-_ALIKE = 0.1
+_ALIKE = 0.02
 _HEALTHY_WORTH = 0.5
 _STRANGERS, _SENSOR_WORTH, _STRANGER_WORTH = 12, 0.5, 0.05
 """Synthesised episodes show the labels' network what is none of them. A failed sensor is seldom

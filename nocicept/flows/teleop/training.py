@@ -58,7 +58,8 @@ def fit(
                 fitted = measure(others, grippers, period).response
             held_out.append((arm._replace(response=fitted), fold))
     budget = settings.false_incidents_per_day
-    found = calibration.calibrate(held_out, without, diagnoses, budget)
+    taught = {code for each in labelled for code in each.truth[each.truth > 0].tolist()}
+    found = calibration.calibrate(held_out, without, diagnoses, taught, budget)
     ranges = {
         name: [
             np.min([run.values[name].min(0).clip(None, 0) for run in healthy], 0).tolist(),
