@@ -151,11 +151,8 @@ class Incident(msgspec.Struct, frozen=True):
     evidence: dict[str, Any]
 
     def headline(self) -> str:
-        said = (
-            f": {self.summary}"
-            if self.state == "firing"
-            else f" ({self.channel})" * bool(self.channel)
-        )
+        place = f" ({self.channel})" if self.channel else ""
+        said = f": {self.summary}" if self.state == "firing" else place
         return printable(f"{self.state} {self.id} {self.flow}/{self.robot} {self.fault}{said}")
 
 

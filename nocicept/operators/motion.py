@@ -107,9 +107,8 @@ def motion(
 def _start(s: np.record, x: float) -> None:
     s.raw[:], s.fast[:], s.slow[:], s.peaks[:] = x, x, x, 0
     s.clean = s.anchor = x
-    s.change = s.rest = s.repeats = s.at_zero = s.near_zero = s.centred = s.moved = s.roughness = (
-        s.fell
-    ) = 0
+    s.change = s.moved = s.roughness = s.fell = 0
+    s.rest = s.repeats = s.at_zero = s.near_zero = s.centred = 0
 
 
 @njit(cache=True, error_model="numpy", inline="always")

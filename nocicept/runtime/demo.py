@@ -22,6 +22,7 @@ from nocicept.runtime.playback import Publisher
 _ROBOTS = 3
 _TRAINING_RUNS, _TRAINING_SECONDS = 6, 90
 _FAULT_SECONDS, _BETWEEN_FAULTS = 2.0, 3.0
+_GRACE_SECONDS = 0.5
 _SHOWING = 0.75
 _MESSAGE_SECONDS = 0.1
 """Samples go out in batches, which the embedded broker keeps up with."""
@@ -48,12 +49,12 @@ class Scene:
     elapsed: float = 0.0
 
     def hear(self, event: Incident) -> None:
+        heard = event.flow, event.robot, Diagnosis(event.fault, event.channel)
         for fault in self.planted:
-            heard = event.flow, event.robot, Diagnosis(event.fault, event.channel)
-            if (
-                heard == (fault.flow, fault.robot, fault.right)
-                and fault.start <= event.started <= fault.end
-            ):
+            if event.state == "resolved" and fault.alert and fault.alert.id == event.id:
+                fault.alert = msgspec.structs.replace(fault.alert, state="resolved")
+            in_time = event.state == "firing" and fault.start <= event.t <= fault.end
+            if in_time and heard == (fault.flow, fault.robot, fault.right):
                 fault.alert = event
                 self.unexplained = [each for each in self.unexplained if each.id != event.id]
                 return
@@ -122,7 +123,7 @@ def _script(
             rows = slice(round(start / period), round((start + _FAULT_SECONDS) / period))
             injections.append(each := _one_that_shows(deployment, healthy, rows, number, rng))
             right = deployment.detector.diagnoses[(deployment.code_of(each.label) or 1) - 1]
-            window = start - period, start + _FAULT_SECONDS
+            window = start - period, start + _FAULT_SECONDS + _GRACE_SECONDS
             planted.append(Planted(flow.name, robot, each.kind, each.channel, right, *window))
         run = injection.apply(deployment, healthy, injections, rng).samples
         samples, size = flow.codec().encode(run), max(1, round(_MESSAGE_SECONDS / period))
@@ -135,10 +136,8 @@ def _one_that_shows(
     deployment: Deployment, run: Samples, rows: slice, number: int, rng: np.random.Generator
 ) -> Injection:
     """The fault whose turn it is, or a later one. A link that fails in a pause changes nothing."""
-    kinds, first = (
-        injection.testbed(deployment.config).demo_faults,
-        max(0, 2 * rows.start - rows.stop),
-    )
+    kinds = injection.testbed(deployment.config).demo_faults
+    first = max(0, 2 * rows.start - rows.stop)
     part, own = run[first : rows.stop].as_run(), slice(rows.start - first, rows.stop - first)
     for attempt in range(3 * len(kinds)):
         kind = kinds[(number + attempt // 3) % len(kinds)]
