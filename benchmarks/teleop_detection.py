@@ -17,9 +17,11 @@ import numpy as np
 from benchmarks import teleop_data as data
 from benchmarks.teleop_data import NINE, follower_alone, simulated_trials
 from benchmarks.teleop_rivals import RIVALS, Nocicept
-from benchmarks.workspace import teleop_config, write_runs
+from benchmarks.workspace import quietly, teleop_config, write_runs
 from nocicept.flows.teleop.arm import signals_of
 from nocicept.flows.teleop.simulator import PERIOD, simulate
+from nocicept.runtime.deployment import Deployment
+from nocicept.runtime.evaluation import Evaluation, Plan
 
 TEST_SEEDS, LABELLED_SEEDS, HEALTHY_SEEDS = 1_000_000, 2_000_000, 3_000_000
 SETTLING = round(1 / PERIOD)
@@ -184,12 +186,19 @@ def tune():
         write_runs(flow, Path(folder, "healthy.jsonl"), healthy)
         command = [sys.executable, "-m", "nocicept", "tune", "arms", "healthy.jsonl"]
         subprocess.run(command, cwd=folder, check=True, stderr=subprocess.DEVNULL)
-        tuned = flow.store.load("v1")[0].settings
-    for name, settings in {"defaults": {}, "tuned": tuned}.items():
-        for seed in range(3):
-            model = Nocicept(healthy, **settings | {"seed": seed})
-            score(f"Gaussian, 20 dB, {name}, seed {seed}", model.said, noisy("Gaussian", 20))
-            false_incidents(model, view, 12)
+        compare(flow, healthy, flow.store.load("v1")[0].settings)
+
+
+def compare(flow, healthy, tuned):
+    view = noisy("Gaussian", 20)
+    unseen = [view(simulate(300, HEALTHY_SEEDS + run)) for run in range(6)]
+    for (name, settings), seed in product({"defaults": {}, "tuned": tuned}.items(), range(3)):
+        model = Nocicept(healthy, **settings | {"seed": seed})
+        score(f"Gaussian, 20 dB, {name}, seed {seed}", model.said, noisy("Gaussian", 20))
+        evaluation = Evaluation(Deployment.of(flow, model.model), through_dataflow=False)
+        evaluation.on_healthy(unseen, quietly)
+        evaluation.with_faults(unseen, Plan(faults=400), quietly)
+        print(f"    by `evaluate`: {evaluation.confusion.figures()['accuracy']:.4f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ _MOST_SECONDS = 4.0
 _MOST_EXTRAPOLATED = 2.0
 _BLOCK_SECONDS = 5.0
 _SHARED = 0.3
+_OFTEN_HIDDEN = (*ARM_FAULTS, "leader_sensor")
 
 
 class Thresholds(NamedTuple):
@@ -68,7 +69,7 @@ def calibrate(
     least = np.where(snapping, _GRIPPERS_LEAST_SECONDS, floors)
     if not arm.has_leader:
         # A label may mark a fault that the follower does not show. What is learnt of it is noise.
-        hidden = [c - 1 for c in taught if c <= len(ARM_FAULTS)]
+        hidden = [c - 1 for c in taught if diagnoses[c - 1].fault in _OFTEN_HIDDEN]
         least[hidden + [UNKNOWN - 1] * bool(hidden)] = _MOST_SECONDS
     # The budget is shared evenly among the diagnoses.
     chance = false_incidents_per_day * _BLOCK_SECONDS / 86_400 / len(diagnoses)
