@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 from benchmarks import hand_rivals
-from benchmarks.workspace import DATA, hand_config, quietly, write_simulated
+from benchmarks.workspace import DATA, hand_config, write_simulated
 from nocicept.connectors import recordings
+from nocicept.contract import quietly
 from nocicept.flows.hand.simulator import NOISE, simulate
 from nocicept.runtime import datasets, training
 from nocicept.runtime.deployment import Deployment

@@ -16,8 +16,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.mosquitto import Mosquitto
-from benchmarks.workspace import hand_config, quietly, write_simulated
+from benchmarks.workspace import hand_config, write_simulated
 from nocicept.connectors.embedded_broker import free_port
+from nocicept.contract import quietly
 from nocicept.runtime import injection, training
 from nocicept.runtime.playback import Publisher
 

@@ -17,7 +17,8 @@ import numpy as np
 from benchmarks import teleop_data as data
 from benchmarks.teleop_data import NINE, follower_alone, simulated_trials
 from benchmarks.teleop_rivals import RIVALS, Nocicept
-from benchmarks.workspace import quietly, teleop_config, write_runs
+from benchmarks.workspace import teleop_config, write_runs
+from nocicept.contract import quietly
 from nocicept.flows.teleop.arm import signals_of
 from nocicept.flows.teleop.simulator import PERIOD, simulate
 from nocicept.runtime.deployment import Deployment

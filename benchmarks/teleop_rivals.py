@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 from benchmarks.teleop_data import layout_of
-from benchmarks.workspace import quietly
+from nocicept.contract import quietly
 from nocicept.flows.teleop.flow import TeleopFlow
 from nocicept.flows.teleop.settings import TeleopSettings
 from nocicept.operators import fuzzy, reservoir, ridge

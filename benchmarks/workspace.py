@@ -33,7 +33,3 @@ def write_runs(flow, path, runs, labels=None):
 
 def write_simulated(flow, path, seconds, seeds):
     return write_runs(flow, path, (flow.flow.simulate(seconds, seed) for seed in seeds))
-
-
-def quietly(doing, done):
-    """A progress callback that shows nothing."""

@@ -22,6 +22,10 @@ class InputError(Exception):
     """A mistake in what the user gave us. The message names the place and the fix."""
 
 
+def quietly(doing: str, done: float) -> None:
+    """A Progress that shows nothing."""
+
+
 def printable(text: str) -> str:
     """For a log or a terminal, where control characters must not act."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import settings
 
 from benchmarks import mosquitto
-from benchmarks.workspace import DATA, hand_config, quietly, teleop_config, write_simulated
+from benchmarks.workspace import DATA, hand_config, teleop_config, write_simulated
 from nocicept.connectors.embedded_broker import free_port
+from nocicept.contract import quietly
 from nocicept.runtime import training
 from nocicept.runtime.deployment import Deployment
 from tests import arm

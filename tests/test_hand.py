@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.workspace import hand_config, quietly, write_simulated
-from nocicept.contract import Batch, InputError
+from benchmarks.workspace import hand_config, write_simulated
+from nocicept.contract import Batch, InputError, quietly
 from nocicept.flows.hand.faults import corrupt
 from nocicept.runtime import training
 from nocicept.runtime.deployment import Deployment

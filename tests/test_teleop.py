@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from benchmarks import teleop_data
 from benchmarks.teleop_data import NINE, as_run, follower_alone
-from benchmarks.workspace import quietly, teleop_config, write_runs
-from nocicept.contract import InputError, Samples
+from benchmarks.workspace import teleop_config, write_runs
+from nocicept.contract import InputError, Samples, quietly
 from nocicept.flows.teleop.settings import TeleopSettings
 from nocicept.flows.teleop.simulator import Failure, simulate
 from nocicept.operators import dfesn_training, runs

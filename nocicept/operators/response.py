@@ -34,6 +34,11 @@ def typical(joints: int, lag: float, speed: Array | float) -> Array:
     return made
 
 
+def trailing_seconds(response: Array) -> Array:
+    """How far each joint runs behind a steadily moving command."""
+    return response["delay"] + response["lag"] + response["second_lag"]
+
+
 def new_state(robots: int, response: Array, period: float) -> Array:
     """For each joint: the motor's two stages, the shaft, and then the commands in flight."""
     return np.zeros((robots, len(response), 3 + int(response["delay"].max() / period) + 2))
@@ -80,7 +85,7 @@ def play(
 ) -> Array:
     """`follow` for one robot from scratch."""
     steps = np.minimum(np.arange(len(commands)), 1) if steps is None else steps
-    starts = np.ascontiguousarray(np.broadcast_to(start, commands.shape), float).copy()
+    starts = np.full(commands.shape, start, float)
     state, robots = new_state(1, response, period), np.zeros(len(steps), int)
     return follow(
         state, robots, steps, np.ascontiguousarray(commands), starts, response, period, False

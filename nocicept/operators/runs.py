@@ -31,6 +31,16 @@ def without(run: Samples, dropped: Array, bridged: int = 5) -> list[Samples]:
     return split(parts.as_run()) if len(kept) else []
 
 
+def unchanging(values: Array) -> list[slice]:
+    """The stretches over which a column keeps one value.
+
+    >>> unchanging(np.array([7, 7, 0, 7]))
+    [slice(0, 2, None), slice(2, 3, None), slice(3, 4, None)]
+    """
+    edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
 def age(steps: Array) -> Array:
     """How many rows each row comes after the start of its run.
 

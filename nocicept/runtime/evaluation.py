@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 
@@ -88,13 +88,10 @@ class Evaluation:
             code_of = {label: self._deployment.code_of(label) for label in set(run.labels)}
             code_of["normal"] = 0
             codes = np.array([code_of[label] for label in run.labels], object)
-            edges = [0, *np.flatnonzero(codes[1:] != codes[:-1]) + 1, len(codes)]
             episodes = [
-                Episode(
-                    run.labels[start], slice(start, stop), codes[start], np.ones(stop - start, bool)
-                )
-                for start, stop in pairwise(edges)
-                if codes[start] != 0
+                Episode(run.labels[rows.start], rows, code, np.ones(rows.stop - rows.start, bool))
+                for rows in runs.unchanging(codes)
+                if (code := codes[rows.start]) != 0
             ]
             self._score("labelled", run.samples, episodes)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nocicept.contract import InputError, Layout, Testbed
+from nocicept.contract import InputError, Layout, Testbed, quietly
 from nocicept.operators import runs
 from nocicept.runtime import datasets, training
 from nocicept.runtime.config import FlowConfig
@@ -69,7 +69,7 @@ def try_settings(values: Values) -> Trial:
     config, began = _split.config.with_settings(values), time.monotonic()
     with threadpool_limits(1):
         try:
-            model = training.fit(config.flow, _split.training, _split.layout, _quietly)
+            model = training.fit(config.flow, _split.training, _split.layout, quietly)
         except InputError as error:
             raise InputError(f"with a third of the runs kept for validation: {error}") from None
         seconds = time.monotonic() - began
@@ -78,11 +78,11 @@ def try_settings(values: Values) -> Trial:
         healthy = datasets.healthy_parts(
             [r for r in _split.validation if (r.labels == "normal").all()]
         )
-        evaluation.on_healthy(healthy, _quietly)
-        evaluation.on_labelled(faulty, _quietly)
+        evaluation.on_healthy(healthy, quietly)
+        evaluation.on_labelled(faulty, quietly)
         if isinstance(config.flow, Testbed) and not faulty:
             evaluation.with_faults(
-                runs.spread_over(healthy, _MOST_HEALTHY_ROWS, 5000), Plan(faults=_FAULTS), _quietly
+                runs.spread_over(healthy, _MOST_HEALTHY_ROWS, 5000), Plan(faults=_FAULTS), quietly
             )
     figures = {condition: methods[OURS] for condition, methods in evaluation.figures().items()}
     false = figures.pop(HEALTHY, {}).get("false_incidents") or 0
@@ -92,7 +92,3 @@ def try_settings(values: Values) -> Trial:
     if evaluation.confusion:
         missed += 1 - (evaluation.confusion.figures()["accuracy"] or 0)
     return Trial(values, float(missed + _PER_FALSE_INCIDENT * false), seconds)
-
-
-def _quietly(doing: str, done: float) -> None:
-    """A worker shows no progress."""

@@ -5,6 +5,7 @@ from numba import njit
 
 from nocicept.contract import Array
 from nocicept.flows.teleop.arm import Arm
+from nocicept.operators.response import trailing_seconds
 
 _FAR, _PROGRESS = 0.05, 0.01
 """As shares of a joint's range."""
@@ -20,7 +21,7 @@ def distances(arm: Arm) -> Array:
     """For each joint: a gap that is more than lag, one that is not yet closed, and progress."""
     reach, noise, response = arm.reach[: arm.joints], 4 * arm.noise[: arm.joints], arm.response
     short = _FAR * reach + noise + response["backlash"]
-    lag = response["delay"] + response["lag"] + response["second_lag"]
+    lag = trailing_seconds(response)
     return np.array([short + arm.pace * lag, short, _PROGRESS * reach + noise])
 
 

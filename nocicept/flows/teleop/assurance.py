@@ -10,6 +10,7 @@ from nocicept.flows import arms
 from nocicept.flows.teleop.arm import Arm
 from nocicept.flows.teleop.calibration import Thresholds
 from nocicept.flows.teleop.episodes import Episode
+from nocicept.operators.response import trailing_seconds
 from nocicept.operators.sensors import joint_names
 
 _POORLY_FOLLOWED = 0.1
@@ -29,7 +30,7 @@ def notes(
     said = arms.budget_notes(found.hours, budget)
     joints, names = np.array(joint_names(arm.joints)), np.array(["normal", *map(str, diagnoses)])
     if arm.has_leader:
-        lags = arm.response["delay"] + arm.response["lag"] + arm.response["second_lag"]
+        lags = trailing_seconds(arm.response)
         said.append(
             f"The follower trails its leader by about {np.median(lags):.2f} s, and rests within "
             f"{arm.slack.max():.2g} of where it is expected, in your units."

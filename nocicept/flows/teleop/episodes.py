@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import cycle, pairwise
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from nocicept.flows.teleop.arm import Arm
 from nocicept.flows.teleop.faults import Breakdown
 from nocicept.flows.teleop.settings import SENSOR_FAULTS
 from nocicept.flows.teleop.variations import vary
+from nocicept.operators import runs
 
 UNCLEAR = -1
 """The truth at a row that teaches nothing, as when a fault has yet to show."""
@@ -60,10 +61,9 @@ def unchanged(
 def _by_label(labelled: Sequence[Episode]) -> list[list[tuple[Episode, slice]]]:
     places = defaultdict(list)
     for episode in labelled:
-        truth = episode.truth
-        for start, stop in pairwise([0, *np.flatnonzero(np.diff(truth)) + 1, len(truth)]):
-            if truth[start] > 0:
-                places[truth[start]].append((episode, slice(start, stop)))
+        for rows in runs.unchanging(episode.truth):
+            if (code := episode.truth[rows.start]) > 0:
+                places[code].append((episode, rows))
     return list(places.values())
 
 
