@@ -21,6 +21,7 @@ def _config(flow, folder, broker_port=1883, metrics_port=9464):
 
 hand_config = partial(_config, '[flows.hands]\nkind = "hand"\ntopic = "factory/{robot}/hand"\n')
 teleop_config = partial(_config, '[flows.arms]\nkind = "teleop"\ntopic = "factory/{robot}/arm"\n')
+camera_config = partial(_config, '[flows.eyes]\nkind = "camera"\ntopic = "factory/{robot}/eye"\n')
 
 
 def write_runs(flow, path, runs, labels=None):

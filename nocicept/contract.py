@@ -47,6 +47,12 @@ class Batch(NamedTuple):
     ends_run: bool = False
 
 
+class Refusal(NamedTuple):
+    reason: str
+    """A label of `nocicept_rejected_total`."""
+    detail: str
+
+
 @dataclass(frozen=True)
 class Input:
     """One field of a flow's payload."""
@@ -57,6 +63,8 @@ class Input:
     """None for a vector of numbers. Otherwise any type that msgspec decodes, such as `bytes`."""
     may_be_lost: bool = False
     """Whether null, NaN and infinity reach the detector (as NaN), or get the sample refused."""
+    if_unreadable: Any = None
+    """Stands in for a value of the wrong type, so that the detector can answer for the sample."""
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -68,7 +76,7 @@ class Layout(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         widths = ", ".join(f"{width} {name}" for name, width in self.widths.items())
-        return f"{widths} at {1 / self.period:.3g} Hz"
+        return f"{widths or 'samples'} at {1 / self.period:.3g} Hz"
 
 
 @dataclass(frozen=True)
@@ -113,6 +121,7 @@ class Fault:
 
 
 USERS_FAULT = Fault("critical", confirm_seconds=0.0, clear_seconds=1.0)
+BAD_DATA = Fault("warning", confirm_seconds=0.1, clear_seconds=3.0, confirm_samples=5)
 
 
 class Diagnosis(NamedTuple):
@@ -135,6 +144,8 @@ class Verdict:
     """
     signals: dict[str, Array] = field(default_factory=dict)
     """Whatever `describe` and `outputs` need, one entry a row."""
+    refused: dict[int, Refusal] = field(default_factory=dict)
+    """By row. These are counted and logged; raising `bad_data` is up to `codes`."""
 
 
 class Incident(msgspec.Struct, frozen=True):
@@ -165,6 +176,14 @@ class Scored(NamedTuple):
     verdict: Verdict
 
 
+class Outgoing(NamedTuple):
+    """An Output, ready to publish."""
+
+    topic: str
+    payload: bytes
+    if_late: tuple[float, bytes] | None
+
+
 class Report(NamedTuple):
     """What came of some batches in one flow."""
 
@@ -173,7 +192,8 @@ class Report(NamedTuple):
     """Each with its place among its robot's events of that fault."""
     standing: list[Incident] | None
     """None if unchanged."""
-    outputs: list[tuple[str, bytes]]
+    outputs: list[Outgoing]
+    samples: int
     rejected: dict[str, int]
     scored: Scored | None
     robots: int
@@ -187,6 +207,8 @@ class Output(NamedTuple):
     name: str
     row: int
     payload: dict[str, Any]
+    if_late: tuple[float, dict[str, Any]] | None = None
+    """How many seconds it stays true, and what to send after that. Others are dropped when late."""
 
 
 @dataclass(frozen=True)
@@ -250,6 +272,34 @@ class Learner(Protocol):
     def fit_labelled(
         self, runs: Sequence[Samples], labels: Sequence[Array], layout: Layout, progress: Progress
     ) -> Model: ...
+
+
+@runtime_checkable
+class Cyclic(Protocol):
+    """What a flow adds if its messages keep no steady rate, and are parts of a work cycle.
+
+    Its first input is the main one, such as a frame, and its second the cycle's id. The others
+    may come with the main one, or by themselves under its id. Each message reaches the detector
+    at once. `cycle_timeout` seconds after an id is first heard, so does a row with only that id.
+    `fit` and `evaluate` get one row for each main input, with its cycle's parts filled in.
+    `evaluate` scores the first subject's diagnoses, and leaves the rest to `cycle_figures`.
+    """
+
+    cycle_timeout: float
+
+    def cycle_figures(
+        self, samples: Samples, verdict: Verdict
+    ) -> dict[str, dict[str, float | None]]:
+        """By a name for each group of cycles. The group `all` has the `f1` that `tune` raises."""
+
+
+@runtime_checkable
+class Heavy(Protocol):
+    """What a flow adds if a sample takes milliseconds. `run` gives it processes of its own."""
+
+    demo_seconds: ClassVar[float]
+    """The length of the runs that `demo` trains it on."""
+    demo_settings: ClassVar[Mapping[str, Any]]
 
 
 class Span(NamedTuple):

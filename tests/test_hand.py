@@ -88,7 +88,9 @@ def test_two_failed_sensors_are_two_incidents(deployment):
 def test_the_failed_joint_is_reconstructed_and_the_others_pass_through(deployment):
     truth = {sample["t"]: sample["joints"] for sample in arm.healthy()}
     reports = reports_of(deployment, Batch(messages(arm.biased(size=-0.5)), None))
-    topics, payloads = zip(*(output for each in reports for output in each.outputs), strict=True)
+    topics, payloads = zip(
+        *(output[:2] for each in reports for output in each.outputs), strict=True
+    )
     assert set(topics) == {"nocicept/joints/hands/cell7"}
     sent = lines(b"\n".join(payloads).decode())
     assert (sent[0]["t"], sent[-1]["t"]) == pytest.approx((1004.08, 1006.96))

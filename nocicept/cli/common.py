@@ -37,14 +37,13 @@ Size = Annotated[
     typer.Option(
         callback=_a_size,
         help="A hand's bias in the data's units (default: 10σ of that joint), or the share that a "
-        "teleop actuator loses (default: 0.5).",
+        "teleop actuator loses (default: 0.5). For a camera: blur in pixels, noise in grey levels, "
+        "the share of light left, or the share covered (default: drawn for each fault).",
     ),
 ]
 FaultSeconds = Annotated[
     float | None,
-    typer.Option(
-        min=0.001, max=1e6, help="How long a fault lasts. Default: 2 for hand, 4 for teleop."
-    ),
+    typer.Option(min=0.001, max=1e6, help="How long a fault lasts. Default: 2, or 4 for teleop."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _LINE_EVERY_SECONDS = 5

@@ -26,6 +26,14 @@ _COLUMNS = {
     "false incidents": "{false_incidents} ({false_incidents_per_hour:.3g}/h)",
     "reconstruction RMSE": "{reconstruction_rmse:.3g}",
 }
+_CYCLE_COLUMNS = {
+    "cycles": "{cycles:,}",
+    "failed": "{failures:,}",
+    "F1 of stops": "{f1:.3f}",
+    "failures stopped": "{failures_stopped:.1%}",
+    "needless stops avoided": "{needless_stops_avoided:.1%}",
+    "Brier score": "{brier_score:.4f}",
+}
 _PER_SAMPLE = ("precision", "recall", "F1")
 
 
@@ -53,9 +61,10 @@ def command(
         plan = evaluation.Plan(faults or (), size, seconds)
         done = evaluation.evaluate(deployment, runs, plan, progress)
     figures, confusion = done.figures(), done.confusion.figures() if done.confusion else None
+    cycles = done.cycle_figures()
     if as_json:
         about = {"flow": name, "model": deployment.version}
-        print(json.dumps(about | {"results": figures, "confusion": confusion}))
+        print(json.dumps(about | {"results": figures, "confusion": confusion, "cycles": cycles}))
         return
     # The matrix says all that the per-sample figures would.
     columns = {k: form for k, form in _COLUMNS.items() if not (confusion and k in _PER_SAMPLE)}
@@ -69,6 +78,11 @@ def command(
     print_table([headings[k] for k in used], [[row[k] for k in used] for row in rows])
     if confusion:
         _print_confusion(confusion)
+    if cycles:
+        print("\nDecisions against outcomes, by what the frame was found to be:\n")
+        forms = _CYCLE_COLUMNS.values()
+        rows = [[name, *(_cell(form, own) for form in forms)] for name, own in cycles.items()]
+        print_table(["frame", *_CYCLE_COLUMNS], rows)
 
 
 def _print_confusion(confusion: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ def command(
     channel: Annotated[str | None, typer.Option(help="The sensor, such as joint3.")] = None,
     fault: Annotated[
         str | None,
-        typer.Option(help="Its kind. Default: bias for hand, follower_sensor for teleop."),
+        typer.Option(help="Its kind. Default: bias, follower_sensor or blur, by the flow."),
     ] = None,
     at: Annotated[float, typer.Option(min=0, help="Seconds into each run.")] = 5.0,
     seconds: FaultSeconds = None,

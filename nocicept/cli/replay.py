@@ -20,6 +20,9 @@ from nocicept.contract import Report
 def command(
     paths: Recordings,
     as_json: Annotated[bool, typer.Option("--json", help="Print the alerts, one a line.")] = False,
+    outputs: Annotated[
+        bool, typer.Option("--outputs", help="Print decisions and reconstructed joints instead.")
+    ] = False,
     only: OnlyFlow = None,
     version: Version = None,
     config_file: ConfigFile = DEFAULT_CONFIG,
@@ -35,13 +38,16 @@ def command(
     standing: set[str] = set()
 
     def show(report: Report) -> None:
-        totals["samples"] += len(report.scored.samples) if report.scored else 0
+        totals["samples"] += report.samples
         totals.update({f"refused as {reason}": n for reason, n in report.rejected.items()})
         for _, event in report.events:
             totals["incidents"] += event.id not in standing
             (standing.add if event.state == "firing" else standing.discard)(event.id)
             line = f"{event.t:.3f} {event.headline()}"
-            print(json.dumps(msgspec.to_builtins(event)) if as_json else line, flush=True)
+            if not outputs:
+                print(json.dumps(msgspec.to_builtins(event)) if as_json else line, flush=True)
+        for topic, payload, _ in report.outputs if outputs else ():
+            print(json.dumps({"topic": topic, "payload": json.loads(payload)}), flush=True)
 
     with progress_bar() as progress:
         batches = datasets.for_flows(recordings.read(files, progress), flows)

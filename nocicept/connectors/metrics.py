@@ -21,8 +21,8 @@ class Metrics:
         """`models` has each flow's active version."""
         self.registry = CollectorRegistry()
         self._standing: dict[str, list[tuple[str, ...]]] = {}
-        self._last_report: float | None = None
-        self._connected = False
+        self._last_reports: dict[str, float | None] = dict.fromkeys(models)
+        self._connected = dict.fromkeys(models, False)
 
         def declare(kind: Any, name: str, meaning: str, *labels: str) -> Any:
             return kind(name, meaning, labels, namespace="nocicept", registry=self.registry)
@@ -35,18 +35,18 @@ class Metrics:
         self._robots = declare(Gauge, "robots", "Robots heard from.", "flow")
         self._lag = declare(Gauge, "lag_seconds", "From receipt to verdict.", "flow")
         connected = declare(Gauge, "broker_connected", "1 while subscribed.")
-        connected.set_function(lambda: self._connected)
+        connected.set_function(lambda: all(self._connected.values()))
         active = declare(Gauge, "model_info", "The model in use.", "flow", "version")
         for flow, version in models.items():
             self._samples.labels(flow)
             active.labels(flow, version).set(1)
         self.registry.register(self)
 
-    def set_connected(self, connected: bool) -> None:
-        self._connected = connected
+    def set_connected(self, flows: Iterable[str], connected: bool) -> None:
+        self._connected.update(dict.fromkeys(flows, connected))
 
     def observe(self, report: Report) -> None:
-        flow, self._last_report = report.flow, time.monotonic()
+        flow, self._last_reports[report.flow] = report.flow, time.monotonic()
         for reason, count in report.rejected.items():
             self._rejected.labels(flow, reason).inc(count)
         for _, event in report.events:
@@ -59,7 +59,7 @@ class Metrics:
             ]
         self._robots.labels(flow).set(report.robots)
         self._lag.labels(flow).set(time.time() - (report.received or time.time()))
-        self._samples.labels(flow).inc(len(report.scored.samples) if report.scored else 0)
+        self._samples.labels(flow).inc(report.samples)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         labels = ["flow", "robot", "fault", "channel", "severity"]
@@ -71,10 +71,12 @@ class Metrics:
 
     def healthy(self) -> bool:
         """The dataflow reports at least twice a second, with or without data."""
-        return self._last_report is None or time.monotonic() - self._last_report < _STALLED_SECONDS
+        oldest = time.monotonic() - _STALLED_SECONDS
+        return all(last is None or last > oldest for last in self._last_reports.values())
 
     def ready(self) -> bool:
-        return self._connected and self._last_report is not None and self.healthy()
+        started = None not in self._last_reports.values()
+        return started and all(self._connected.values()) and self.healthy()
 
 
 class _Quiet(WSGIRequestHandler):

@@ -1,7 +1,8 @@
 """What waits to be published.
 
 An alert stays until the broker has acknowledged it. One that recovery produces again is
-recognised and not sent twice. An output is only worth having fresh, so a stale one is dropped.
+recognised and not sent twice. An output is only worth having fresh, so a stale one is dropped, or
+replaced by what its flow gave for that case.
 """
 
 import time
@@ -12,7 +13,7 @@ import msgspec
 
 from nocicept.connectors import topics
 from nocicept.connectors.database import open_database
-from nocicept.contract import Incident
+from nocicept.contract import Incident, Outgoing
 
 FORMAT = 1
 FRESH_SECONDS = 1.0
@@ -31,6 +32,7 @@ class Outbox:
         self._alerts, self._outputs = (
             open_database(state_dir / "outbox.sqlite", _SCHEMA, FORMAT) for _ in range(2)
         )
+        self._opened = time.time()
         # Outputs are not worth waiting for the disk.
         self._outputs.execute("PRAGMA synchronous = NORMAL")
 
@@ -56,10 +58,16 @@ class Outbox:
             query = "UPDATE alerts SET delivered = 1 WHERE id = ?"
             self._alerts.executemany(query, [(each,) for each in ids])
 
-    def add_outputs(self, outputs: Sequence[tuple[str, bytes]], received: float) -> None:
-        if time.time() - received < FRESH_SECONDS:
+    def add_outputs(self, outputs: Sequence[Outgoing], received: float) -> None:
+        now, rows = time.time(), []
+        for topic, payload, if_late in outputs:
+            if now - received < (if_late[0] if if_late else FRESH_SECONDS):
+                rows.append((topic, payload, now if if_late else received))
+            # What came before this start may have been answered already.
+            elif if_late and received > self._opened:
+                rows.append((topic, if_late[1], now))
+        if rows:
             with self._outputs:
-                rows = [(*output, received) for output in outputs]
                 self._outputs.executemany("INSERT INTO outputs VALUES (NULL, ?, ?, ?)", rows)
 
     def take_outputs(self) -> list[tuple[str, bytes]]:

@@ -3,24 +3,19 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from nocicept.contract import Input, Samples
+from nocicept.contract import Input, Refusal, Samples
 
 MOST_BYTES = 8 * 2**20
 MOST_WIDTH = 256
 _LARGEST = 1e12
 """Readings are held to this, so that no square of one overflows."""
 _Time = Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
-
-
-class Refusal(NamedTuple):
-    reason: str
-    detail: str
 
 
 class Codec:
@@ -39,10 +34,13 @@ class Codec:
             if widths and each.name in widths
         ]
         members: list[Any] = [("t", _Time)]
+        # The fast decoder would take an optional input inside another field for absent.
+        self._may_overlook = False
         for each in self.inputs:
             kind = each.type or (list[float | None] if each.may_be_lost else list[float])
             needed = each.required or each.name in (widths or ())
             members.append((each.name, kind) if needed else (each.name, kind | None, None))
+            self._may_overlook |= not needed and "." in self._keys[each.name]
         sample: Any = msgspec.defstruct(
             "Sample", members, rename=self._keys, kw_only=True, gc=False
         )
@@ -53,6 +51,8 @@ class Codec:
         """One row, or one Refusal, for each sample in the payload."""
         if len(payload) > MOST_BYTES:
             return [Refusal("too_large", f"a payload is over {MOST_BYTES // 2**20} MiB")]
+        if self._may_overlook:
+            return self._decode_loosely(payload)
         try:
             decoded = self._decode(payload)
         except (ValueError, RecursionError):
@@ -75,7 +75,7 @@ class Codec:
         columns = {"t": samples.t} | samples.values
         keys = [self._keys[name] for name in columns]
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        return [dict(zip(keys, row, strict=True)) for row in rows]
+        return [{k: v for k, v in zip(keys, row, strict=True) if v is not None} for row in rows]
 
     def _checked(self, sample: Any) -> tuple[Any, ...]:
         row = astuple(sample)
@@ -100,6 +100,12 @@ class Codec:
             return Refusal("wrong_type", "a sample is not a JSON object")
         found = {key: _look_up(document, key) for key in self._keys.values()}
         present = {key: value for key, value in found.items() if value is not None}
+        for each in self.inputs:
+            if each.if_unreadable is not None and (key := self._keys[each.name]) in present:
+                try:
+                    present[key] = msgspec.convert(present[key], each.type, strict=False)
+                except msgspec.ValidationError:
+                    present[key] = each.if_unreadable
         try:
             sample = msgspec.convert(present, self._sample, strict=False)
         except msgspec.ValidationError as error:

@@ -7,11 +7,10 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from nocicept.contract import Array, Fault, FlowSettings, InputError, Samples
+from nocicept.contract import Array, FlowSettings, InputError, Samples
 from nocicept.operators import runs
 from nocicept.operators.sensors import joint_names
 
-BAD_DATA = Fault("warning", confirm_seconds=0.1, clear_seconds=3.0, confirm_samples=5)
 _LEAST_SECONDS, _LEAST_SAMPLES = 15, 450
 _CONFIDENT = -math.log(0.05)
 """With no event seen, the 95% bound on the number expected."""

@@ -23,7 +23,7 @@ Outcome = tuple[Row, int | str]
 HARMLESS = ("duplicate", "late")
 """Refusals that any healthy link causes now and then."""
 _HOLD = 4
-_GAP_PERIODS = 10
+GAP_PERIODS = 10
 _LATE_SECONDS = 1.0
 _PACES = (0.7, 1.65)
 """How far the stream's period may be from the model's, as a ratio.
@@ -32,6 +32,10 @@ No step counts for more than two periods, so lost samples do not look like a slo
 """
 _STOPPED_SECONDS = 2.0
 _PACE_GAIN = 1 / 32
+
+
+def has_stopped(repeats: int, period: float) -> bool:
+    return repeats > max(_STOPPED_SECONDS / period, GAP_PERIODS)
 
 
 class Clock:
@@ -53,7 +57,7 @@ class Clock:
         if not self._follows(row):
             if ahead == 0 or (row[0] % 1 and any(row[0] == held[0] for held in self.held)):
                 return [self._repeat(row, "duplicate")]
-            if -max(_LATE_SECONDS, _GAP_PERIODS * self.period) <= ahead < 0:
+            if -max(_LATE_SECONDS, GAP_PERIODS * self.period) <= ahead < 0:
                 return [self._repeat(row, "late")]
         insort(self.held, row, key=itemgetter(0))
         outcomes = self._drain(insist=len(self.held) > _HOLD)
@@ -72,8 +76,7 @@ class Clock:
 
     def _repeat(self, row: Row, reason: str) -> Outcome:
         self.repeats += 1
-        stopped = self.repeats > max(_STOPPED_SECONDS / self.period, _GAP_PERIODS)
-        return row, "clock_stopped" if stopped else reason
+        return row, "clock_stopped" if has_stopped(self.repeats, self.period) else reason
 
     def _follows(self, row: Row) -> bool:
         ahead = row[0] - self.last
@@ -83,7 +86,7 @@ class Clock:
 
     def _next_in_run(self) -> int | None:
         for index, row in enumerate(self.held):
-            if self._follows(row) or 0 < row[0] - self.last <= _GAP_PERIODS * self.period:
+            if self._follows(row) or 0 < row[0] - self.last <= GAP_PERIODS * self.period:
                 return index
         return None
 
@@ -99,14 +102,14 @@ class Clock:
                 row = self.held.pop(index)
                 outcomes.append(self._release(row, round((row[0] - self.last) / self.period)))
             else:
-                earliest = self.held[len(self.held) // 2][0] - _HOLD * _GAP_PERIODS * self.period
+                earliest = self.held[len(self.held) // 2][0] - _HOLD * GAP_PERIODS * self.period
                 first = next(i for i, row in enumerate(self.held) if row[0] >= earliest)
                 outcomes.append(self._release(self.held.pop(first), 0))
             insist = False
         return outcomes
 
     def _drop_strays(self) -> list[Outcome]:
-        reach = self.last + _HOLD * _GAP_PERIODS * self.period
+        reach = self.last + _HOLD * GAP_PERIODS * self.period
         strays = [row for row in self.held if not self.last < row[0] <= reach]
         self.held = [row for row in self.held if self.last < row[0] <= reach]
         return [(row, "time_jump") for row in strays]

@@ -7,8 +7,6 @@ import numpy as np
 
 from nocicept.contract import Array, Samples
 
-_CHUNK = 8192
-
 
 def join(runs: Sequence[Samples]) -> Samples:
     values = {name: np.concatenate([run.values[name] for run in runs]) for name in runs[0].values}
@@ -77,6 +75,6 @@ def spread_over(runs: Sequence[Samples], rows: int, length: int) -> list[Samples
     return [run[start : start + length].as_run() for run, start in starts[::every]]
 
 
-def in_chunks(samples: Samples) -> Iterator[tuple[int, Samples]]:
-    for start in range(0, len(samples), _CHUNK):
-        yield start, samples[start : start + _CHUNK]
+def in_chunks(samples: Samples, rows: int = 8192) -> Iterator[tuple[int, Samples]]:
+    for start in range(0, len(samples), rows):
+        yield start, samples[start : start + rows]

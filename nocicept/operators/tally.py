@@ -9,7 +9,7 @@ import numpy as np
 
 from nocicept.contract import Array
 
-_LEAST_VISIBLE = 5
+LEAST_VISIBLE = 5
 """A fault that shows in fewer samples than this, such as a delay at rest, cannot be caught."""
 _GRACE_SECONDS = 0.2
 
@@ -41,6 +41,7 @@ class Tally:
         codes: Array,
         changes: list[tuple[int, int, int, float]],
         episodes: list[Episode],
+        least_visible: int = LEAST_VISIBLE,
     ) -> None:
         """One run. `changes` is what `debounce` made of `codes`."""
         self.seconds += elapsed[-1]
@@ -60,7 +61,7 @@ class Tally:
             if code is not None:
                 own &= fired[:, 1] == code
             explained |= own
-            if visible.sum() >= _LEAST_VISIBLE:
+            if visible.sum() >= least_visible:
                 shown = elapsed[rows][visible.argmax()]
                 self.delays.append(max(0.0, at[own][0] - shown) if own.any() else np.inf)
         # An incident whose diagnosis changes is one incident, and is right if it ever was.
@@ -76,10 +77,10 @@ class Tally:
         errors = errors[~np.isnan(errors)]
         faulty = bool(self.hits + self.misses)
         return {
-            "precision": _ratio(self.hits, self.hits + self.false_flags) if faulty else None,
-            "recall": _ratio(self.hits, self.hits + self.misses),
-            "f1": _ratio(2 * self.hits, 2 * self.hits + wrong) if faulty else None,
-            "f1_all_samples": _ratio(2 * all_hits, 2 * all_hits + wrong + self.invisible_misses)
+            "precision": ratio(self.hits, self.hits + self.false_flags) if faulty else None,
+            "recall": ratio(self.hits, self.hits + self.misses),
+            "f1": ratio(2 * self.hits, 2 * self.hits + wrong) if faulty else None,
+            "f1_all_samples": ratio(2 * all_hits, 2 * all_hits + wrong + self.invisible_misses)
             if faulty
             else None,
             "faults": len(delays),
@@ -88,7 +89,7 @@ class Tally:
             "median_delay_seconds": float(np.median(caught)) if len(caught) else None,
             "hours": self.seconds / 3600,
             "false_incidents": self.false_incidents,
-            "false_incidents_per_hour": _ratio(3600 * self.false_incidents, self.seconds),
+            "false_incidents_per_hour": ratio(3600 * self.false_incidents, self.seconds),
             "reconstruction_rmse": float(np.sqrt(np.mean(errors**2))) if len(errors) else None,
             "reconstruction_median_error": float(np.median(errors)) if len(errors) else None,
         }
@@ -103,5 +104,5 @@ def _incidents(changes: list[tuple[int, int, int, float]]) -> list[tuple[int, in
     return found
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -55,6 +55,10 @@ class FlowConfig:
     def codec(self, layout: Layout | None = None) -> Codec:
         return Codec(self.flow.inputs, self.fields, layout.widths if layout else None)
 
+    def key(self, name: str) -> str:
+        """Where an input is in the user's payloads."""
+        return self.fields.get(name, name)
+
     def with_settings(self, values: Mapping[str, Any]) -> "FlowConfig":
         settings = structs.replace(self.settings, **values)
         return replace(self, settings=settings, flow=type(self.flow)(settings))
@@ -76,7 +80,11 @@ class Config:
 
     @property
     def subscriptions(self) -> list[str]:
-        return list(dict.fromkeys(flow.topic.subscription for flow in self.flows.values()))
+        return subscriptions_of(self.flows.values())
+
+
+def subscriptions_of(flows: Iterable[FlowConfig]) -> list[str]:
+    return list(dict.fromkeys(flow.topic.subscription for flow in flows))
 
 
 def load(path: Path, only: str | None = None) -> Config:

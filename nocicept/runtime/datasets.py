@@ -10,16 +10,18 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from nocicept.connectors import recordings
-from nocicept.connectors.payloads import MOST_WIDTH, Refusal
-from nocicept.contract import Array, Batch, InputError, Layout, Progress, Samples
-from nocicept.operators import runs
+from nocicept.connectors.payloads import MOST_WIDTH
+from nocicept.contract import Array, Batch, Cyclic, InputError, Layout, Progress, Refusal, Samples
+from nocicept.operators import cycles, runs
 from nocicept.operators.clock import HARMLESS, Row
 from nocicept.runtime.config import FlowConfig
 from nocicept.runtime.intake import Intake
 
 _PEEKED_SAMPLES = 4000
-_MOST_NUMBERS = 100_000_000
-_SLOWEST_PERIOD = 1.5
+_MOST_NUMBERS, _MOST_BYTES = 100_000_000, 6 * 10**9
+_SLOWEST_PERIOD, _SLOWEST_CYCLE = 1.5, 900
+_LATEST_SECONDS = 1e11
+"""A later date than this is in a smaller unit."""
 _log = logging.getLogger(__name__)
 
 
@@ -53,7 +55,7 @@ def for_flows(batches: Iterable[Batch], flows: Sequence[FlowConfig]) -> Iterator
 
 def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
     """The usual rate and vector lengths at the start of each file."""
-    codec = config.codec()
+    codec, cyclic = config.codec(), isinstance(config.flow, Cyclic)
     lengths: dict[str, Counter[int]] = defaultdict(Counter)
     stamps: dict[tuple[Path, str], list[float]] = defaultdict(list)
     sent: dict[str, Counter[Path]] = defaultdict(Counter)
@@ -62,6 +64,9 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
         for robot, row in _peek(config, path):
             if isinstance(row, Refusal):
                 refusal = refusal or f"{path}: {row.detail}"
+                continue
+            if cyclic and row[1] is None:
+                refusal = refusal or f"{path}: no sample has `{config.key(codec.inputs[0].name)}`"
                 continue
             stamps[path, robot].append(row[0])
             for each, value in zip(codec.inputs, row[1:], strict=True):
@@ -90,7 +95,8 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
             widths[each.name] = width
     periods = np.concatenate([_periods(np.sort(t)) for t in stamps.values()])
     period = float(np.median(periods)) if len(periods) else 0.0
-    if period > _SLOWEST_PERIOD:
+    may_be_slow = cyclic and max(map(max, stamps.values())) < _LATEST_SECONDS
+    if period > (_SLOWEST_CYCLE if may_be_slow else _SLOWEST_PERIOD):
         raise InputError(f"{files[0]}: `t` steps by {period:.4g}. It must be in seconds")
     if not period:
         raise InputError(f"{files[0]}: too few samples with different times to find the rate")
@@ -99,15 +105,22 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
 
 def load(config: FlowConfig, layout: Layout, files: Sequence[Path], report: Progress) -> list[Run]:
     loaded: list[Run] = []
-    room = _MOST_NUMBERS // max(1, sum(layout.widths.values()))
+    room = 1.0
     for done, path in enumerate(files):
         batches = recordings.read([path], partial(_within, report, done, len(files)))
         own = _runs_in(config, layout, path, batches, room)
-        room -= sum(len(run.samples) for run in own)
+        room -= sum(_share_of_limit(run.samples) for run in own)
         loaded += own
     if not loaded:
         _explain_absence(config, files)
     return loaded
+
+
+def _share_of_limit(samples: Samples) -> float:
+    numbers = sum(column.size for column in samples.values.values() if column.ndim > 1)
+    others = (value for column in samples.values.values() if column.ndim == 1 for value in column)
+    size = sum(len(value) for value in others if type(value) is bytes)
+    return numbers / _MOST_NUMBERS + size / _MOST_BYTES
 
 
 def _within(report: Progress, done: int, files: int, doing: str, share: float) -> None:
@@ -121,7 +134,7 @@ def _explain_absence(config: FlowConfig, files: Sequence[Path]) -> NoReturn:
 
 
 def _runs_in(
-    config: FlowConfig, layout: Layout, path: Path, batches: Iterable[Batch], room: int
+    config: FlowConfig, layout: Layout, path: Path, batches: Iterable[Batch], room: float
 ) -> list[Run]:
     refused: Counter[str] = Counter()
     examples: dict[str, str] = {}
@@ -140,20 +153,24 @@ def _runs_in(
             robots, samples = taken
             for robot in np.unique(robots).tolist():
                 parts[robot].append(samples[robots == robot])
-            if (kept := kept + len(samples)) > room:
+            kept, room = kept + len(samples), room - _share_of_limit(samples)
+            if room < 0:
                 raise InputError(
-                    f"{path}: that makes over {_MOST_NUMBERS:,} numbers. Use less data"
+                    f"{path}: that makes over {_MOST_NUMBERS:,} numbers, or "
+                    f"{_MOST_BYTES // 10**9} GB of images. Use less data"
                 )
     if refused.total() > kept:
         cause = examples[refused.most_common(1)[0][0]]
         raise InputError(f"{path}: most of its samples do not fit ({layout}): {cause}")
     for reason, count in refused.items():
         _log.warning("%s: skipped %d samples: %s", path, count, examples[reason])
-    return [
-        Run(intake.names[robot], run, run.values.pop("label"))
-        for robot in list(parts)
-        for run in runs.split(runs.join(parts.pop(robot)))
-    ]
+    found = []
+    for robot in list(parts):
+        joined = runs.join(parts.pop(robot))
+        if isinstance(config.flow, Cyclic):
+            joined = cycles.gather(joined, [each.name for each in config.flow.inputs])
+        found += [Run(intake.names[robot], r, r.values.pop("label")) for r in runs.split(joined)]
+    return found
 
 
 def _peek(config: FlowConfig, path: Path) -> Iterator[tuple[str, Row]]:

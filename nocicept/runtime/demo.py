@@ -1,5 +1,7 @@
 """Simulated robots with faults, an embedded broker, and the real service between them."""
 
+import multiprocessing
+import signal
 import subprocess
 import sys
 import time
@@ -7,6 +9,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -14,13 +17,22 @@ import numpy as np
 
 from nocicept.connectors import mqtt, recordings
 from nocicept.connectors.embedded_broker import free_port
-from nocicept.contract import Diagnosis, Incident, Injection, Progress, Samples, Testbed
+from nocicept.contract import (
+    Diagnosis,
+    Heavy,
+    Incident,
+    Injection,
+    Progress,
+    Samples,
+    Testbed,
+    quietly,
+)
 from nocicept.runtime import config, injection, plugins, training
 from nocicept.runtime.deployment import Deployment
 from nocicept.runtime.playback import Publisher
 
 _ROBOTS = 3
-_TRAINING_RUNS, _TRAINING_SECONDS = 6, 90
+_TRAINING_RUNS, _TRAINING_SECONDS = 6, 90.0
 _FAULT_SECONDS, _BETWEEN_FAULTS = 2.0, 3.0
 _GRACE_SECONDS = 0.5
 _SHOWING = 0.75
@@ -71,16 +83,26 @@ def prepare(folder: Path, broker_port: int, progress: Progress) -> config.Config
         f'[metrics]\nlisten = "127.0.0.1:{free_port()}"\n'
         + "".join(f'[flows.{k}]\nkind = "{k}"\ntopic = "demo/{{robot}}/{k}"\n' for k in kinds)
     )
-    settings = config.load(path)
-    for flow in settings.flows.values():
-        healthy = folder / f"{flow.name}.jsonl"
-        with recordings.create(healthy) as write:
-            for seed in range(_TRAINING_RUNS):
-                run = injection.testbed(flow).simulate(_TRAINING_SECONDS, seed)
-                for batch in injection.as_batches(flow, f"run{seed}", run):
-                    write(batch)
-        training.train(flow, [healthy], progress)
-    return settings
+    progress(f"training {', '.join(kinds)}", 0)
+    ignoring_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    with multiprocessing.get_context("spawn").Pool(len(kinds), *ignoring_ctrl_c) as pool:
+        for done, kind in enumerate(pool.imap_unordered(partial(_train, path), kinds), 1):
+            progress(f"trained {kind}", done / len(kinds))
+    return config.load(path)
+
+
+def _train(path: Path, name: str) -> str:
+    flow, seconds = config.load(path, name).flows[name], _TRAINING_SECONDS
+    if isinstance(heavy := flow.flow, Heavy):
+        flow, seconds = flow.with_settings(heavy.demo_settings), heavy.demo_seconds
+    healthy = path.with_name(f"{name}.jsonl")
+    with recordings.create(healthy) as write:
+        for seed in range(_TRAINING_RUNS):
+            run = injection.testbed(flow).simulate(seconds, seed)
+            for batch in injection.as_batches(flow, f"run{seed}", run):
+                write(batch)
+    training.train(flow, [healthy], quietly)
+    return name
 
 
 def perform(settings: config.Config, seconds: float, show: Callable[[Scene], None]) -> Scene:

@@ -11,6 +11,7 @@ import numpy as np
 from nocicept.contract import (
     Array,
     Batch,
+    Cyclic,
     Injection,
     InputError,
     Progress,
@@ -22,7 +23,7 @@ from nocicept.contract import (
 )
 from nocicept.operators import debounce, runs
 from nocicept.operators.confusion import Confusion
-from nocicept.operators.tally import Episode, Tally
+from nocicept.operators.tally import LEAST_VISIBLE, Episode, Tally
 from nocicept.runtime import dataflow, injection
 from nocicept.runtime.datasets import Run
 from nocicept.runtime.deployment import Deployment
@@ -75,10 +76,13 @@ class Evaluation:
         self._deployment, self._rivals = deployment, rivals or {}
         self._config, self._model = deployment.config, deployment.model
         self._period = deployment.model.layout.period
-        self._through_dataflow, detector = through_dataflow, deployment.detector
+        self._cyclic, detector = isinstance(self._config.flow, Cyclic), deployment.detector
+        # Cycles come joined, so the dataflow would only encode and decode each frame once more.
+        self._through_dataflow = through_dataflow and not self._cyclic
+        self._untouched: list[Scored] = []
         # A robot with several subjects has several conditions at once, which no matrix holds.
         names = ["normal", *map(str, detector.diagnoses)]
-        self.confusion = Confusion(names) if detector.subjects == 1 else None
+        self.confusion = Confusion(names) if detector.subjects == 1 or self._cyclic else None
         self._tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
 
     def on_labelled(self, labelled: Sequence[Run], progress: Progress) -> None:
@@ -129,12 +133,18 @@ class Evaluation:
             for condition, methods in self._tallies.items()
         }
 
+    def cycle_figures(self) -> dict[str, dict[str, float | None]]:
+        flow = self._config.flow
+        if not (isinstance(flow, Cyclic) and self._untouched):
+            return {}
+        return flow.cycle_figures(*_joined(self._untouched))
+
     def _place(
         self, kind: str, rows: int, plan: Plan, rng: np.random.Generator
     ) -> Iterator[Injection]:
         length = injection.length_of(self._deployment, kind, plan.seconds)
-        lead = round(_LEAD_SECONDS / self._period)
-        rest = round(injection.testbed(self._config).rest_seconds / self._period)
+        lead = max(1, round(_LEAD_SECONDS / self._period))
+        rest = max(2, round(injection.testbed(self._config).rest_seconds / self._period))
         channels = self._deployment.channels_of(kind)
         first = lead + int(rng.integers(max(1, min(length + rest, rows - length - 2 * lead))))
         for start in range(first, rows - length - lead + 1, length + rest):
@@ -153,7 +163,9 @@ class Evaluation:
         flow, verdict = self._config.flow, self._verdict(run)
         if condition == HEALTHY:
             self._require_judged(run, verdict)
-        methods = {OURS: verdict.codes}
+        if self._cyclic and unfaulted is None:
+            self._untouched.append(Scored(run, verdict))
+        methods = {OURS: verdict.codes[:, :1] if self._cyclic else verdict.codes}
         if isinstance(flow, Reconstructor):
             methods |= flow.baselines(self._model, run, verdict)
         methods |= {name: rival(run) for name, rival in self._rivals.items()}
@@ -163,7 +175,8 @@ class Evaluation:
             standing, changes = self._deployment.debounce(
                 state, np.zeros(len(run), int), elapsed, codes
             )
-            self._tallies[condition][name].add(elapsed, codes, changes, episodes)
+            least_visible = 1 if self._cyclic else LEAST_VISIBLE
+            self._tallies[condition][name].add(elapsed, codes, changes, episodes, least_visible)
             if self.confusion and name == OURS:
                 self.confusion.add(elapsed, standing[:, 0], episodes)
         if unfaulted and isinstance(flow, Reconstructor):
@@ -180,15 +193,12 @@ class Evaluation:
             raise InputError(f"the recordings do not fit the model: {summary}")
 
     def _verdict(self, run: Samples) -> Verdict:
-        scored = self._replayed(run) if self._through_dataflow else self._stepped(run)
-        # Should the clock refuse a row this time round, the nearest verdict stands in for it.
-        t = np.concatenate([each.samples.t for each in scored])
-        rows = slice(None) if len(t) == len(run) else t.searchsorted(run.t).clip(0, len(t) - 1)
-        signals = {
-            name: np.concatenate([each.verdict.signals[name] for each in scored])[rows]
-            for name in scored[0].verdict.signals
-        }
-        return Verdict(np.concatenate([each.verdict.codes for each in scored])[rows], signals)
+        seen, verdict = _joined((self._replayed if self._through_dataflow else self._stepped)(run))
+        if len(seen) == len(run):
+            return verdict
+        # The clock has refused a row this time round, so the nearest verdict stands in for it.
+        rows = seen.t.searchsorted(run.t).clip(0, len(seen) - 1)
+        return Verdict(verdict.codes[rows], {k: each[rows] for k, each in verdict.signals.items()})
 
     def _stepped(self, run: Samples) -> list[Scored]:
         detector = self._deployment.detector
@@ -205,3 +215,12 @@ class Evaluation:
         batches = injection.as_batches(self._config, "robot", run)
         dataflow.replay([self._deployment], chain(batches, [Batch([], None, ends_run=True)]), keep)
         return scored
+
+
+def _joined(parts: Sequence[Scored]) -> Scored:
+    signals = {
+        name: np.concatenate([each.verdict.signals[name] for each in parts])
+        for name in parts[0].verdict.signals
+    }
+    codes = np.concatenate([each.verdict.codes for each in parts])
+    return Scored(runs.join([each.samples for each in parts]), Verdict(codes, signals))

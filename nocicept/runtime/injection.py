@@ -102,7 +102,7 @@ def as_batches(
 ) -> Iterator[Batch]:
     """A message a sample."""
     codec, topic = config.codec(), config.topic.topic(robot)
-    for start, part in runs.in_chunks(samples):
+    for start, part in runs.in_chunks(samples, 256):
         own = ["normal"] * len(part) if labels is None else labels[start : start + len(part)]
         payloads = map(msgspec.json.encode, codec.encode(part))
         yield Batch([Message(topic, *pair) for pair in zip(payloads, own, strict=True)], None)

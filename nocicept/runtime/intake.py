@@ -1,12 +1,13 @@
 """From one flow's messages to samples in order: routing, decoding, and each robot's clock."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
 
-from nocicept.connectors.payloads import Refusal
-from nocicept.contract import Array, Batch, Layout, Samples
+from nocicept.contract import Array, Batch, Cyclic, Layout, Refusal, Samples
+from nocicept.operators.arrivals import Arrivals
 from nocicept.operators.clock import Clock, Outcome, Row
 from nocicept.runtime.config import FlowConfig
 
@@ -34,7 +35,11 @@ class Intake:
         self._on_sample, self._on_refusal = on_sample, on_refusal
         self._codec = config.codec(layout)
         self.names: list[str] = []
-        self.clocks: list[Clock] = []
+        self._timeout = config.flow.cycle_timeout if isinstance(config.flow, Cyclic) else None
+        self.clocks: list[Any] = []
+        """Each is a Clock, or the Arrivals of a Cyclic flow."""
+        self.reminders = 0
+        """How many of the waiting rows are no sample, but say that a cycle's time is up."""
         self._by_name: dict[str, int] = {}
         self._by_topic: dict[str, int] = {}
         self._robots: list[int] = []
@@ -45,12 +50,15 @@ class Intake:
         if name not in self._by_name:
             self._by_name[name] = len(self.names)
             self.names.append(name)
-            self.clocks.append(Clock(self._period))
+            self.clocks.append((Arrivals if self._timeout else Clock)(self._period))
         return self._by_name[name]
 
     def push(self, batch: Batch) -> None:
-        keep_labels = self._keep_labels
+        keep_labels, timeout = self._keep_labels, self._timeout
         decode, by_topic, clocks = self._codec.decode, self._by_topic, self.clocks
+        if timeout and batch.received:
+            for each, arrivals in enumerate(clocks):
+                self._remind(each, arrivals.due(batch.received, timeout))
         for topic, payload, label in batch.messages:
             robot = by_topic.get(topic)
             if robot is None:
@@ -62,11 +70,16 @@ class Intake:
             for row in decode(payload):
                 if type(row) is Refusal:
                     self._on_refusal(self.names[robot], row)
+                elif timeout:
+                    # A typed recording has no receive clock, so the robot's own stands in.
+                    now = batch.received or row[0]
+                    self._remind(robot, clocks[robot].due(now, timeout))
+                    self._accept_part(robot, row, label, clocks[robot].push(row, now))
                 else:
                     self._accept(robot, clocks[robot].push((*row, label) if keep_labels else row))
         if batch.ends_run:
             for robot, clock in enumerate(clocks):
-                self._accept(robot, clock.end_run())
+                (self._remind if timeout else self._accept)(robot, clock.end_run())
 
     def waiting(self) -> int:
         return len(self._rows)
@@ -80,11 +93,11 @@ class Intake:
         if self._keep_labels:
             samples.values["label"] = np.array([row[-1] for row in self._rows], object)
         robots = np.array(self._robots)
-        self._robots, self._rows, self._steps = [], [], []
+        self._robots, self._rows, self._steps, self.reminders = [], [], [], 0
         return robots, samples
 
     def snapshot(self) -> dict[str, dict[str, Any]]:
-        clocks = (vars(clock) | {"held": list(clock.held)} for clock in self.clocks)
+        clocks = ({k: copy(value) for k, value in vars(clock).items()} for clock in self.clocks)
         return dict(zip(self.names, clocks, strict=True))
 
     def _route(self, topic: str) -> int:
@@ -112,7 +125,27 @@ class Intake:
                 refusal = Refusal(steps, self._explain(steps, robot, row[0]))
                 self._on_refusal(self.names[robot], refusal)
 
+    def _accept_part(self, robot: int, row: Row, label: str, steps: int | str) -> None:
+        if row[1] is None and isinstance(steps, int):
+            # Plans and outcomes must not hide a camera's silence.
+            self._queue_unheard(robot, row, label)
+        else:
+            self._accept(robot, [((*row, label) if self._keep_labels else row, steps)])
+
+    def _remind(self, robot: int, due: list[tuple[float, Any]]) -> None:
+        for t, cycle in due:
+            self._queue_unheard(robot, (t, None, cycle, *[None] * len(self._codec.inputs[2:])))
+            self.reminders += 1
+
+    def _queue_unheard(self, robot: int, row: Row, label: str = "normal") -> None:
+        self._robots.append(robot)
+        self._rows.append((*row, label) if self._keep_labels else row)
+        self._steps.append(1)
+
     def _explain(self, reason: str, robot: int, t: float) -> str:
+        if reason == "missing_field":
+            main, cycle, *parts = (f"`{self._config.key(i.name)}`" for i in self._codec.inputs)
+            return f"a sample has no {main}, nor a {cycle} with any of {', '.join(parts)}"
         if reason == "rate":
             rate = f"than the model's {1 / self._period:.3g} Hz"
             if self.clocks[robot].pace < 1:

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
+from copy import deepcopy
 from typing import Any
 
 import msgspec
@@ -11,8 +12,7 @@ import numpy as np
 from bytewax.operators import StatefulBatchLogic
 
 from nocicept.connectors import topics
-from nocicept.connectors.payloads import Refusal
-from nocicept.contract import Array, Batch, Report, Samples, Scored, State
+from nocicept.contract import Array, Batch, Outgoing, Refusal, Report, Samples, Scored, State
 from nocicept.operators import debounce
 from nocicept.operators.clock import HARMLESS
 from nocicept.runtime.deployment import Deployment
@@ -48,15 +48,17 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
         for batch in batches:
             self._health.tick(batch.received)
             self._intake.push(batch)
+        samples = self._intake.waiting() - self._intake.reminders
         taken = self._intake.take()
         scored, outputs = self._score(*taken) if taken else (None, [])
+        samples -= len(scored.verdict.refused) if scored else 0
         events, rejected = self._ledger.take_events(), dict(self._rejected)
         standing = list(self._ledger.standing.values()) if events or not self._reported else None
         self._rejected.clear()
         self._reported = True
         robots, received = len(self._intake.names), batches[0].received
-        report = Report(self._flow, events, standing, outputs, rejected, scored, robots, received)
-        return [report], self.RETAIN
+        results = events, standing, outputs, max(samples, 0), rejected, scored
+        return [Report(self._flow, *results, robots, received)], self.RETAIN
 
     def snapshot(self) -> dict[str, Any]:
         robots = len(self._intake.names)
@@ -64,7 +66,7 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
             "model": self._deployment.identity,
             "diagnoses": [tuple(diagnosis) for diagnosis in self._detector.diagnoses],
             "clocks": self._intake.snapshot(),
-            "state": {name: array[:robots].copy() for name, array in self._state.items()},
+            "state": {name: deepcopy(array[:robots]) for name, array in self._state.items()},
             "health": self._health.snapshot(),
             "ledger": self._ledger.snapshot(),
         }
@@ -91,7 +93,7 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
         own = {"debounce": debounce.new_state(robots, self._detector.subjects)}
         return self._detector.new_state(robots) | own
 
-    def _score(self, robots: Array, samples: Samples) -> tuple[Scored, list[tuple[str, bytes]]]:
+    def _score(self, robots: Array, samples: Samples) -> tuple[Scored, list[Outgoing]]:
         names, detector = self._intake.names, self._detector
         if (room := len(self._state["debounce"])) < len(names):
             more = self._new_state(max(room, len(names) - room))
@@ -109,18 +111,27 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
             severity = self._deployment.faults[code - 1].severity
             description = detector.describe(samples, verdict, row, subject)
             self._ledger.fire(robot, subject, diagnosis, severity, (t, since), description, since)
+        for row, refusal in verdict.refused.items():
+            self._count(names[robots[row]], refusal)
         outputs = [
-            (topics.outgoing(name, self._flow, names[robots[row]]), msgspec.json.encode(payload))
-            for name, row, payload in detector.outputs(samples, verdict, standing)
+            Outgoing(
+                topics.outgoing(name, self._flow, names[robots[row]]),
+                msgspec.json.encode(payload),
+                late and (late[0], msgspec.json.encode(late[1])),
+            )
+            for name, row, payload, late in detector.outputs(samples, verdict, standing)
         ]
         return Scored(samples, verdict), outputs
 
     def _on_refusal(self, robot: str | None, refusal: Refusal) -> None:
+        self._count(robot, refusal)
+        if robot is not None and refusal.reason not in HARMLESS:
+            self._health.refused(robot, refusal)
+
+    def _count(self, robot: str | None, refusal: Refusal) -> None:
         self._rejected[refusal.reason] += 1
         if refusal.reason in HARMLESS:
             return
-        if robot is not None:
-            self._health.refused(robot, refusal)
         if time.monotonic() - self._logged.get(refusal.reason, -math.inf) > _LOG_EVERY_SECONDS:
             self._logged[refusal.reason] = time.monotonic()
             _log.warning("%s: refused input from %r: %s", self._flow, robot, refusal.detail)

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from nocicept.connectors import mqtt
-from nocicept.connectors.payloads import Refusal
-from nocicept.contract import Batch, InputError, Message
+from nocicept.contract import Batch, InputError, Message, Refusal
 from nocicept.runtime.config import FlowConfig
 
 _LONGEST_PAUSE = 1.0

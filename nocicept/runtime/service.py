@@ -1,61 +1,67 @@
-"""`nocicept run`: the dataflow between the spool and the outbox, with the link beside it."""
+"""`nocicept run`: the lanes, and the metrics of them all. If one lane ends, they all do."""
 
 import fcntl
 import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
-from bytewax.run import cli_main
-
 from nocicept.connectors import metrics
-from nocicept.connectors.outbox import Outbox
-from nocicept.connectors.spool import Spool
-from nocicept.connectors.streams import SpoolSource
-from nocicept.contract import InputError, Report
-from nocicept.runtime import dataflow, link_process, recovery
+from nocicept.contract import Heavy, InputError
+from nocicept.runtime import children, lane
 from nocicept.runtime.config import Config
-from nocicept.runtime.deployment import Deployment
 from nocicept.runtime.signals import stop_on_signal
 
-_CHECKPOINT_EVERY = timedelta(seconds=5)
+_SECONDS_TO_END = 4.0
 _log = logging.getLogger(__name__)
 
 
 def serve(config: Config) -> None:
-    stop, link_ended = stop_on_signal(), threading.Event()
-    deployments = [Deployment.load(flow) for flow in config.flows.values()]
-    with _sole_use_of(config.state_dir):
-        status = metrics.Metrics({each.config.name: each.version for each in deployments})
+    stop, problems = stop_on_signal(), list[Exception]()
+    versions = {name: flow.store.resolve(None) for name, flow in config.flows.items()}
+    heavy = [name for name, flow in config.flows.items() if isinstance(flow.flow, Heavy)]
+    light = {name: version for name, version in versions.items() if name not in heavy}
+    own, *others = filter(None, [light, *({name: versions[name]} for name in heavy)])
+    status = metrics.Metrics(versions)
+
+    def hear(flows: Iterable[str], news: lane.News) -> None:
+        if isinstance(news, InputError):
+            problems.append(news)
+        elif isinstance(news, bool):
+            status.set_connected(flows, news)
+        else:
+            status.observe(news)
+
+    def ended(flow: str) -> None:
+        if not stop.is_set():
+            problems.append(ChildProcessError(f"the process that runs flow {flow} has died"))
+            stop.set()
+
+    with _sole_use_of(config.state_dir), ExitStack() as stack:
         metrics.serve(status, *config.listen)
-        spool, outbox = Spool(config.state_dir), Outbox(config.state_dir)
-        checkpoints = recovery.prepare(config.state_dir)
-
-        def deliver(report: Report) -> None:
-            if report.events:
-                outbox.add_alerts(report.events)
-            if report.outputs and report.received:
-                outbox.add_outputs(report.outputs, report.received)
-            status.observe(report)
-            for _, event in report.events:
-                _log.info("%s", event.headline())
-
-        source = SpoolSource(spool, lambda: stop.is_set() or link_ended.is_set())
-        orders = link_process.Orders(config.broker, config.subscriptions, str(config.state_dir))
-        with link_process.running(orders, status.set_connected, link_ended.set):
-            for each in deployments:
-                each.warm_up()
-                _log.info("flow %s uses model %s", each.config.name, each.version)
-            _log.info("metrics are at http://%s:%d/metrics", *config.listen)
-            cli_main(
-                dataflow.build(deployments, source, deliver),
-                epoch_interval=_CHECKPOINT_EVERY,
-                recovery_config=checkpoints,
+        _log.info("metrics are at http://%s:%d/metrics", *config.listen)
+        enders = [
+            stack.enter_context(
+                children.running(
+                    lane.__name__,
+                    (config.path, flows),
+                    partial(hear, flows),
+                    partial(ended, *flows),
+                    _SECONDS_TO_END,
+                )
             )
-            if link_ended.is_set():
-                raise ChildProcessError("the process that talks to the broker has died")
+            for flows in others
+        ]
+
+        def stopping() -> bool:
+            for end in enders if stop.is_set() else ():
+                end()
+            return stop.is_set()
+
+        lane.drive(config, own, partial(hear, own), stopping)
+    if problems:
+        raise problems[0]
 
 
 @contextmanager

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from nocicept.connectors.payloads import Refusal
-from nocicept.contract import Diagnosis
+from nocicept.contract import Diagnosis, Refusal
 from nocicept.runtime.incidents import Ledger
 
 _REFUSALS_TO_RAISE = 5

@@ -91,4 +91,6 @@ def try_settings(values: Values) -> Trial:
     missed = np.mean([1 - (each["f1"] or 0) for each in figures.values()])
     if evaluation.confusion:
         missed += 1 - (evaluation.confusion.figures()["accuracy"] or 0)
+    if cycles := evaluation.cycle_figures():
+        missed += 1 - (cycles["all"]["f1"] or 0)
     return Trial(values, float(missed + _PER_FALSE_INCIDENT * false), seconds)

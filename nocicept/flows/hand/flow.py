@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from nocicept.contract import (
+    BAD_DATA,
     Array,
     Detector,
     Fault,
@@ -18,7 +19,6 @@ from nocicept.contract import (
     Samples,
     Verdict,
 )
-from nocicept.flows.arms import BAD_DATA
 from nocicept.flows.hand.faults import KINDS, corrupt
 from nocicept.flows.hand.settings import SENSOR_FAULT, HandSettings
 from nocicept.operators.sensors import joint_names

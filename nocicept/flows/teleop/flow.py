@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from nocicept.contract import (
+    BAD_DATA,
     Array,
     Detector,
     Fault,
@@ -19,7 +20,6 @@ from nocicept.contract import (
     Samples,
     Span,
 )
-from nocicept.flows.arms import BAD_DATA
 from nocicept.flows.teleop.settings import NAMED_FAULTS, SEARCH_SPACE, TeleopSettings
 
 

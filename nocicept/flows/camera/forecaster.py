@@ -1,0 +1,47 @@
+"""Says how likely a plan made from a bad frame is to fail."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from scipy.special import expit
+
+from nocicept.contract import Array, Model
+from nocicept.flows.camera import images, networks
+from nocicept.flows.camera.geometry import Geometry
+from nocicept.flows.camera.views import views_of
+from nocicept.operators.colour_mask import HsvRange, colour_mask
+from nocicept.operators.predictor import Predictor
+from nocicept.operators.texture import halve
+
+
+def mask_for(half: Array, sent: bytes | None, ranges: Sequence[HsvRange]) -> Array:
+    """At the size of `half`. A mask that was sent may have any size, and be 0 or anything else."""
+    if not sent:
+        return colour_mask(half, ranges)
+    grey = cv2.cvtColor(images.decode(sent, name="mask"), cv2.COLOR_BGR2GRAY)
+    # A JPEG's ringing is not part of the mask.
+    _, mask = cv2.threshold(grey, grey.max() // 10, 255, cv2.THRESH_BINARY)
+    return halve(images.working(mask))
+
+
+class Forecaster:
+    def __init__(self, model: Model, device: torch.device) -> None:
+        self._device, self._fitted = device, model.calibration["predictor"]
+        self._geometry = Geometry.from_json(self._fitted["geometry"])
+        network = Predictor(len(model.weights["predictor.centre"]))
+        self._network = networks.restored(network, model.weights, device)
+        self.faults: list[str] = self._fitted["faults"]
+        """The kinds of bad frame that it has learnt from."""
+        self.threshold: float = self._fitted["threshold"]
+
+    @torch.inference_mode()
+    def probability(self, frame: Array, parts: Mapping[str, Any]) -> float:
+        numbers, points = self._geometry.locate(self._geometry.ends(parts["pick"], parts["place"]))
+        half, sent = halve(frame), parts.get("mask") if self._fitted["takes_masks"] else None
+        views = views_of(half, mask_for(half, sent, self._fitted["hsv_ranges"]), points)
+        inputs = (networks.tensor(np.array([each]), self._device) for each in (views, numbers))
+        slope, intercept = self._fitted["platt"]
+        return float(expit(slope * self._network(*inputs).mean().item() + intercept))

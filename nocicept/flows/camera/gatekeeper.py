@@ -1,0 +1,84 @@
+"""Judges one frame: healthy, or which fault it has."""
+
+import math
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from nocicept.contract import UNDECIDED, Array, Model, State
+from nocicept.flows.camera import networks
+from nocicept.flows.camera.settings import FROZEN, PICTURE_FAULTS, UNKNOWN
+from nocicept.operators import gate, texture
+
+MARKS = 8
+"""A stuck driver may go round its last few buffers."""
+_NAMING_SECONDS = 0.5
+_BLANKING = [1 + PICTURE_FAULTS.index(name) for name in ("dark", "occlusion", "unknown")]
+"""These can leave nothing in the frame that could change."""
+
+
+class Finding(NamedTuple):
+    code: int
+    """For the incident. UNDECIDED is a frame that is neither clearly healthy nor clearly bad."""
+    fault: int
+    """For a cycle, which cannot wait for a clearer frame."""
+    score: float
+    repeated: bool
+
+
+def mark_of(tiles: Array) -> int:
+    """Equal for equal pixels. A live sensor's noise changes it, however still the scene."""
+    return zlib.crc32(tiles.astype(np.float16).tobytes()) + 1
+
+
+class Gatekeeper:
+    def __init__(self, model: Model, device: torch.device) -> None:
+        self._device, self._limits = device, model.calibration["gate"]
+        self._namer = networks.restored(gate.Namer(len(PICTURE_FAULTS)), model.weights, device)
+        self._autoencoder = networks.restored(gate.Autoencoder(), model.weights, device)
+        self._fading = math.exp(-model.layout.period / _NAMING_SECONDS)
+
+    def new_state(self, robots: int) -> State:
+        return {
+            "marks": np.zeros((robots, MARKS), np.int64),
+            "repeats": np.zeros(robots, np.int64),
+            "names": np.zeros((robots, UNKNOWN)),
+            "was_bad": np.zeros(robots, bool),
+        }
+
+    @torch.inference_mode()
+    def judge(self, state: State, robot: int, frame: Array, starts_run: bool) -> Finding:
+        look, names, marks = texture.look(frame), state["names"][robot], state["marks"][robot]
+        if starts_run:
+            # The marks stay: a camera that froze during a break must not pass as fresh after it.
+            names[:] = state["repeats"][robot] = state["was_bad"][robot] = 0
+        logits = self._namer(networks.tensor(look.tiles[None], self._device))[0].cpu().numpy()
+        logits = logits.mean(0)
+        score = float(gate.odds_of_a_fault(logits))
+        # The name follows the last few frames, or one that wavers would never be confirmed.
+        names[:] = self._fading * names + logits[1:] - logits[1:].max() if score > 0 else 0
+        name = 1 + int(names.argmax())
+        if score > self._limits["scores"][name - 1]:
+            code = name
+        elif self.error(look) > self._limits["error"]:
+            code = UNKNOWN
+        else:
+            code = UNDECIDED if score > 0 else 0
+
+        if (mark := mark_of(look.tiles)) in marks.tolist():
+            state["repeats"][robot] += 1
+        else:
+            marks[:], state["repeats"][robot] = [mark, *marks[:-1]], 0
+        repeated = bool(state["repeats"][robot] > self._limits["repeats"])
+        code = FROZEN if repeated and code not in _BLANKING else code
+        fault = name * bool(state["was_bad"][robot]) if code == UNDECIDED else code
+        state["was_bad"][robot] = fault > 0
+        return Finding(code, fault, score, repeated)
+
+    @torch.inference_mode()
+    def error(self, look: texture.Look) -> float:
+        return self._autoencoder.error(
+            networks.tensor(gate.shrunk(look)[None], self._device)
+        ).item()

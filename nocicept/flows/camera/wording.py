@@ -1,0 +1,43 @@
+"""What a camera alert says: the finding, and what to check."""
+
+from typing import Any
+
+from nocicept.flows.camera.decider import Decision
+from nocicept.operators.texture import Signs
+
+_PICTURES = {
+    "blur": "Frames are blurred: edges have {edges:.0%} of their usual strength. Check the focus, "
+    "the lens and the mount.",
+    "noise": "Frames are noisy: grain is {grain:.1f} times the usual. Check the cable, its "
+    "shielding and the camera's gain.",
+    "dark": "Frames are dark: they have {light:.0%} of the usual light. Check the lamps, the "
+    "exposure and the lens cover.",
+    "occlusion": "Part of the view is covered. Check the lens, and what is in front of it.",
+    "frozen": "The same frame keeps coming. Check the camera's driver and its connection.",
+    "unknown": "Frames look unlike any in training. Check the picture, the exposure, and where the "
+    "camera points.",
+}
+_STOPS = {
+    "likely_to_fail": "its frame has the fault `{fault}`, and its plan a {failure_probability:.0%} "
+    "chance of failing",
+    "no_predictor": "its frame has the fault `{fault}`, and the model has no predictor",
+    "untrained_fault": "its frame has the fault `{fault}`, which the predictor has not learnt",
+    "no_plan": "its frame has the fault `{fault}`, and its `pick` and `place` did not come in time",
+    "no_frame": "its frame did not come in time",
+    "frozen_frame": "its frame is one that came before",
+}
+
+
+def of_picture(fault: str, signs: Signs, usual: Signs, score: float) -> tuple[str, dict[str, Any]]:
+    shares = {
+        name: round(getattr(signs, name) / max(getattr(usual, name), 0.1), 3)
+        for name in ("light", "edges", "grain")
+    }
+    return _PICTURES[fault].format(**shares), {"score": round(float(score), 2), **shares}
+
+
+def of_stop(decision: Decision) -> tuple[str, dict[str, Any]]:
+    why = _STOPS.get(decision["reason"], "part of it was refused as {reason}").format(**decision)
+    who = "A cycle" if decision["cycle"] is None else f"Cycle {decision['cycle']}"
+    evidence = {key: decision[key] for key in ("cycle", "reason", "failure_probability", "fault")}
+    return f"{who} was told to stop: {why}.", evidence

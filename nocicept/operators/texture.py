@@ -1,0 +1,93 @@
+"""What each tile of a frame looks like: its colour, and its detail at four scales.
+
+Reconstruction error falls when a frame is blurred or dark, and shrinking a frame for a network
+averages its noise away. Detail is measured from full resolution down, so both show here.
+
+>>> frame = np.random.default_rng(0).integers(256, size=(480, 640, 3), dtype=np.uint8)
+>>> sharp, blurred = look(frame), look(cv2.blur(frame, (9, 9)))
+>>> sharp.tiles.shape, bool((sharp.detail(0) > 10 * blurred.detail(0)).all())
+((15, 15, 20), True)
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numba import njit
+
+from nocicept.contract import Array
+
+_TILE, _SCALES = 32, 4
+_COLOURS, _KINDS_OF_DETAIL = 3, 3
+CHANNELS = _COLOURS + _SCALES * _KINDS_OF_DETAIL
+_FLOORS = np.array([8] * _COLOURS + [0.1, 0.1, 1] * _SCALES, np.float32)[:, None, None]
+"""Added before the logarithm: less than this is lost in rounding."""
+
+
+class Signs(NamedTuple):
+    """A frame in a few plain figures, in grey levels."""
+
+    light: float
+    edges: float
+    grain: float
+    whiteness: float
+    """Grain over the next coarser detail: 2 for noise, and about 1 or less for a surface."""
+
+
+class Look(NamedTuple):
+    tiles: Array
+    """(CHANNELS, rows, columns), as logarithms."""
+    thumbnail: Array
+    """The frame at an eighth of its size."""
+
+    def signs(self) -> Signs:
+        light = (np.exp(self.tiles[:_COLOURS]) - _FLOORS[:_COLOURS]).mean(0)
+        grain, coarser = (float(np.median(self.detail(scale))) for scale in (0, 1))
+        edges = float(np.quantile(self.detail(1), 0.99)) - coarser
+        return Signs(float(np.quantile(light, 0.9)), edges, grain, grain / (coarser + 0.1))
+
+    def detail(self, scale: int) -> Array:
+        """In grey levels. Scale 0 is single pixels, and each further one is twice as coarse."""
+        own = slice(first := _COLOURS + scale * _KINDS_OF_DETAIL, first + 2)
+        return (np.exp(self.tiles[own]) - _FLOORS[own]).mean(0).clip(0)
+
+
+def look(frame: Array) -> Look:
+    """The sides of the BGR frame must be multiples of 32."""
+    tiles = np.empty((CHANNELS, len(frame) // _TILE, frame.shape[1] // _TILE), np.float32)
+    for scale, own in enumerate(tiles[_COLOURS:].reshape(_SCALES, -1, *tiles.shape[1:])):
+        frame = halve(frame) if scale else frame
+        _bends(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), own)
+    tiles[:_COLOURS] = halve(halve(frame)).transpose(2, 0, 1)
+    return Look(np.log(tiles + _FLOORS), frame)
+
+
+def halve(frame: Array) -> Array:
+    return cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+@njit(cache=True)
+def _bends(grey: Array, out: Array) -> None:
+    """Each tile's mean second difference across and down, and the largest of either."""
+    (height, width), side = grey.shape, len(grey) // out.shape[1]
+    for row in range(out.shape[1]):
+        across, down = np.zeros(width, np.int16), np.zeros(width, np.int16)
+        most = np.zeros(width, np.int16)
+        for y in range(row * side, (row + 1) * side):
+            middle = min(max(y, 1), height - 2)
+            above, line, below = grey[middle - 1], grey[middle], grey[middle + 1]
+            for x in range(width - 2):
+                twice = np.int16(2 * np.int16(line[x + 1]))
+                level = abs(np.int16(np.int16(line[x]) + np.int16(line[x + 2]) - twice))
+                upright = abs(np.int16(np.int16(above[x + 1]) + np.int16(below[x + 1]) - twice))
+                across[x + 1] += level
+                down[x + 1] += upright
+                most[x + 1] = max(most[x + 1], max(level, upright))
+        for column in range(out.shape[2]):
+            sum_across = sum_down = largest = 0
+            for x in range(column * side, (column + 1) * side):
+                sum_across += across[x]
+                sum_down += down[x]
+                largest = max(largest, most[x])
+            out[0, row, column], out[1, row, column] = sum_across / side**2, sum_down / side**2
+            out[2, row, column] = largest
