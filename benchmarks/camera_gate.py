@@ -10,7 +10,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
 from benchmarks.camera_data import run_of, wrist_runs
 from benchmarks.camera_faults import FAULTS
@@ -50,7 +49,7 @@ class Rivals:
     """Each flags what lies outside the range of 99.8% of the training frames."""
 
     def __init__(self, deployment, runs):
-        self._gatekeeper = Gatekeeper(deployment.model, torch.device("cpu"))
+        self._gatekeeper = Gatekeeper(deployment.model, "cpu")
         seen = np.concatenate([self._measure(run) for run in runs])
         self._low, self._high = np.quantile(seen, [0.001, 0.999], axis=0)
 
@@ -59,7 +58,9 @@ class Rivals:
         for frame in map(images.decode, run.values["image"]):
             grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
             detail = cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item()
-            rows.append((self._gatekeeper.error(texture.look(frame)), detail, cv2.mean(grey)[0]))
+            rows.append(
+                (self._gatekeeper.error(texture.look(frame).thumbnail), detail, cv2.mean(grey)[0])
+            )
         return np.array(rows)
 
     def codes(self, run):

@@ -83,6 +83,8 @@ def command(
         forms = _CYCLE_COLUMNS.values()
         rows = [[name, *(_cell(form, own) for form in forms)] for name, own in cycles.items()]
         print_table(["frame", *_CYCLE_COLUMNS], rows)
+        if cycles["bad"]["cycles"] and "labelled" not in figures:
+            print("\nThere are no labels, so any bad frames count as healthy in the tables above.")
 
 
 def _print_confusion(confusion: dict[str, Any]) -> None:

@@ -1,12 +1,11 @@
 """The gate's two networks: the paper's autoencoder, and one that names a fault from the tiles.
 
->>> Autoencoder().error(torch.zeros(5, 3, 24, 32)).shape
+>>> Autoencoder()(torch.zeros(5, 3, 24, 32)).shape
 torch.Size([5])
 >>> Namer(classes=6)(torch.zeros(5, texture.CHANNELS, 15, 20)).shape
 torch.Size([5, 3, 6])
 """
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -18,36 +17,27 @@ MEMBERS = 3
 _WIDTH = 24
 
 
-def shrunk(look: texture.Look) -> Array:
-    """The autoencoder's input."""
-    return cv2.resize(look.thumbnail, (32, 24), interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
-
-
 def may_learn(folds: Array) -> Array:
     """For each example's fold, which members train on it."""
     return folds[:, None] != np.arange(MEMBERS)
 
 
-def odds_of_a_fault(logits: Array) -> Array:
-    """As a logarithm. The first class is healthy."""
-    return np.logaddexp.reduce(logits[..., 1:], -1) - logits[..., 0]
-
-
-class Autoencoder(nn.Sequential):
+class Autoencoder(nn.Module):
     """Three convolutions, each with pooling, and their mirror image."""
 
     def __init__(self) -> None:
+        super().__init__()
         encoder: list[nn.Module] = []
         decoder: list[nn.Module] = []
         for wide, deep in ((3, 8), (8, 16), (16, 8)):
             encoder += [nn.Conv2d(wide, deep, 3, padding=1), nn.MaxPool2d(2), nn.LeakyReLU(0.1)]
             decoder[:0] = [nn.ConvTranspose2d(deep, wide, 2, stride=2), nn.LeakyReLU(0.1)]
-        super().__init__(*encoder, *decoder[:-1])
+        self.layers = nn.Sequential(*encoder, *decoder[:-1])
 
-    def error(self, thumbnails: Tensor) -> Tensor:
+    def forward(self, thumbnails: Tensor) -> Tensor:
         """Each frame's mean squared error, on a scale where black to white is 1."""
         centred = thumbnails / 255 - 0.5
-        return (self(centred) - centred).square().mean((1, 2, 3))
+        return (self.layers(centred) - centred).square().mean((1, 2, 3))
 
 
 class Namer(nn.Module):

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from nocicept.operators.gate import MEMBERS
+from nocicept.operators.views import LAYERS, SIDE, VIEWS
 
-VIEWS, LAYERS, SIDE = 3, 8, 32
 _WIDTHS, _FEATURES = (12, 16, 24), 24
 
 

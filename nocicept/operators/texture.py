@@ -5,8 +5,8 @@ averages its noise away. Detail is measured from full resolution down, so both s
 
 >>> frame = np.random.default_rng(0).integers(256, size=(480, 640, 3), dtype=np.uint8)
 >>> sharp, blurred = look(frame), look(cv2.blur(frame, (9, 9)))
->>> sharp.tiles.shape, bool((sharp.detail(0) > 10 * blurred.detail(0)).all())
-((15, 15, 20), True)
+>>> sharp.tiles.shape, round(signs(sharp.tiles).grain), round(signs(blurred.tiles).grain)
+((15, 15, 20), 98, 3)
 """
 
 from typing import NamedTuple
@@ -22,6 +22,9 @@ _COLOURS, _KINDS_OF_DETAIL = 3, 3
 CHANNELS = _COLOURS + _SCALES * _KINDS_OF_DETAIL
 _FLOORS = np.array([8] * _COLOURS + [0.1, 0.1, 1] * _SCALES, np.float32)[:, None, None]
 """Added before the logarithm: less than this is lost in rounding."""
+_PLAIN = np.array([[1, 1, 1, 0, 0, 0, 0, 0], [0, 0, 0, 1, 1, 0, 0, 0], [0, 0, 0, 0, 0, 0, 1, 1]])
+_PLAIN = _PLAIN / _PLAIN.sum(1, keepdims=True)
+"""From the first channels to brightness, the finest detail, and the next."""
 
 
 class Signs(NamedTuple):
@@ -38,28 +41,30 @@ class Look(NamedTuple):
     tiles: Array
     """(CHANNELS, rows, columns), as logarithms."""
     thumbnail: Array
-    """The frame at an eighth of its size."""
-
-    def signs(self) -> Signs:
-        light = (np.exp(self.tiles[:_COLOURS]) - _FLOORS[:_COLOURS]).mean(0)
-        grain, coarser = (float(np.median(self.detail(scale))) for scale in (0, 1))
-        edges = float(np.quantile(self.detail(1), 0.99)) - coarser
-        return Signs(float(np.quantile(light, 0.9)), edges, grain, grain / (coarser + 0.1))
-
-    def detail(self, scale: int) -> Array:
-        """In grey levels. Scale 0 is single pixels, and each further one is twice as coarse."""
-        own = slice(first := _COLOURS + scale * _KINDS_OF_DETAIL, first + 2)
-        return (np.exp(self.tiles[own]) - _FLOORS[own]).mean(0).clip(0)
+    """(3, 24, 32), for the autoencoder."""
 
 
 def look(frame: Array) -> Look:
     """The sides of the BGR frame must be multiples of 32."""
-    tiles = np.empty((CHANNELS, len(frame) // _TILE, frame.shape[1] // _TILE), np.float32)
-    for scale, own in enumerate(tiles[_COLOURS:].reshape(_SCALES, -1, *tiles.shape[1:])):
-        frame = halve(frame) if scale else frame
-        _bends(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), own)
-    tiles[:_COLOURS] = halve(halve(frame)).transpose(2, 0, 1)
-    return Look(np.log(tiles + _FLOORS), frame)
+    rows, columns = len(frame) // _TILE, frame.shape[1] // _TILE
+    tiles, grey = (
+        np.empty((CHANNELS, rows, columns), np.float32),
+        cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY),
+    )
+    for scale, own in enumerate(tiles[_COLOURS:].reshape(_SCALES, -1, rows, columns)):
+        grey = halve(grey) if scale else grey
+        _bends(grey, own)
+    small = halve(cv2.resize(frame, (4 * columns, 4 * rows)))
+    tiles[:_COLOURS] = halve(small).transpose(2, 0, 1)
+    return Look(np.log(tiles + _FLOORS), cv2.resize(small, (32, 24)).transpose(2, 0, 1))
+
+
+def signs(tiles: Array) -> Signs:
+    levels = (np.exp(tiles[:8]) - _FLOORS[:8]).reshape(8, -1).clip(0)
+    light, fine, coarser = np.sort(_PLAIN @ levels)
+    grain, surface = fine[len(fine) // 2], coarser[len(fine) // 2]
+    found = light[-len(light) // 10], coarser[-4] - surface, grain, grain / (surface + 0.1)
+    return Signs(*map(float, found))
 
 
 def halve(frame: Array) -> Array:

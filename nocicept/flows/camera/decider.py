@@ -1,51 +1,58 @@
 """Gives each cycle one decision, as soon as there is enough to go on."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from nocicept.contract import Array, Refusal
-from nocicept.flows.camera import images
 from nocicept.flows.camera.forecaster import Forecaster
+from nocicept.flows.camera.images import Unusable
 from nocicept.operators.arrivals import MOST_OPEN
 from nocicept.operators.cycles import Cycle, file_under
 
 Decision = dict[str, Any]
+Parts = dict[str, Any]
+Answer = tuple[Decision | None, Refusal | None]
 _REMEMBERED = 2 * MOST_OPEN
+_WAITING = ("no_frame", "no_plan")
 _GOING_ON = ("healthy_frame", "likely_to_succeed")
 
 
+class Seen(NamedTuple):
+    """What a cycle keeps of its frame."""
+
+    fault: str | None = None
+    half: Array | None = None
+    """The frame at half the working size, if it is bad."""
+    hopeless: str | None = None
+    """A reason to stop whatever the plan."""
+
+
 class Decider:
-    """A cycle's `image` part is its bytes, its fault, and a reason if it must stop in any case."""
+    """Its state is a robot's recent cycles. A cycle's `image` part is a Seen, as a plain tuple."""
 
     def __init__(self, forecaster: Forecaster | None) -> None:
         self._forecaster = forecaster
 
-    def hear(
-        self,
-        cycles: dict[str, Cycle],
-        cycle_id: Any,
-        t: float,
-        parts: dict[str, Any],
-        frame: Array | None,
-    ) -> tuple[Decision | None, Refusal | None]:
-        """No parts means that the cycle's time is up. `frame` is this message's, if decoded."""
+    def hear(self, cycles: dict[str, Cycle], cycle_id: Any, t: float, parts: Parts) -> Answer:
         if cycle_id is None:
-            cycle: Cycle | None = {"id": None, "parts": parts}
-        else:
-            cycle = file_under(cycles, cycle_id, t, parts) if parts else cycles.get(str(cycle_id))
+            return self._answer({"id": None, "parts": parts}, t, last_chance=True)
+        cycle = file_under(cycles, cycle_id, t, parts)
         if len(cycles) > _REMEMBERED:
             del cycles[next(iter(cycles))]
-        if not cycle:
-            return None, None
-        decision, refusal = None, None
+        return self._answer(cycle, t, last_chance=False)
+
+    def time_out(self, cycles: dict[str, Cycle], cycle_id: Any, t: float) -> Answer:
+        cycle = cycles.get(str(cycle_id))
+        return self._answer(cycle, t, last_chance=True) if cycle else (None, None)
+
+    def _answer(self, cycle: Cycle, t: float, last_chance: bool) -> Answer:
+        parts, decision, refusal = cycle["parts"], None, None
         if not cycle.get("decided"):
-            known, last_chance = cycle["parts"], cycle_id is None or not parts
-            own_frame = frame if known.get("image") is parts.get("image") else None
+            seen = Seen(*parts.get("image", ()))
             try:
-                reason, probability = self._weigh(known, own_frame, last_chance)
-            except images.Unusable as problem:
-                refusal = problem.refusal
-                reason, probability = refusal.reason, None
-            if not reason:
+                reason, probability = self._weigh(seen, parts)
+            except Unusable as problem:
+                refusal, reason, probability = problem.refusal, problem.refusal.reason, None
+            if reason in _WAITING and not last_chance:
                 return None, None
             decision = {
                 "t": t,
@@ -53,26 +60,22 @@ class Decider:
                 "decision": "continue" if reason in _GOING_ON else "stop",
                 "reason": reason,
                 "failure_probability": probability,
-                "fault": known["image"][1] if "image" in known else None,
+                "fault": seen.fault,
             }
-        cycle.update(decided=True, parts=dict.fromkeys(cycle["parts"]))
+        cycle.update(decided=True, parts=dict.fromkeys(parts))
         return decision, refusal
 
-    def _weigh(
-        self, parts: dict[str, Any], frame: Array | None, last_chance: bool
-    ) -> tuple[str | None, float | None]:
+    def _weigh(self, seen: Seen, parts: Parts) -> tuple[str, float | None]:
         if "image" not in parts:
-            return "no_frame" if last_chance else None, None
-        image, fault, hopeless = parts["image"]
-        if hopeless or not fault:
-            return hopeless or "healthy_frame", None
+            return "no_frame", None
+        if seen.hopeless or seen.half is None:
+            return seen.hopeless or "healthy_frame", None
         if not self._forecaster:
             return "no_predictor", None
-        if fault not in self._forecaster.faults:
+        if seen.fault not in self._forecaster.faults:
             return "untrained_fault", None
         if not parts.keys() >= {"pick", "place"}:
-            return "no_plan" if last_chance else None, None
-        frame = images.working(images.decode(image)) if frame is None else frame
-        probability = self._forecaster.probability(frame, parts)
+            return "no_plan", None
+        probability = self._forecaster.probability(seen.half, parts)
         likely = "succeed" if probability < self._forecaster.threshold else "fail"
         return f"likely_to_{likely}", round(probability, 4)

@@ -4,9 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from nocicept.contract import UNDECIDED, Array, Diagnosis, Model, Output, Samples, State, Verdict
-from nocicept.flows.camera import images, networks, wording
-from nocicept.flows.camera.decider import Decider
+from nocicept.contract import (
+    UNDECIDED,
+    Array,
+    Diagnosis,
+    Model,
+    Output,
+    Refusal,
+    Samples,
+    State,
+    Verdict,
+)
+from nocicept.flows.camera import images, wording
+from nocicept.flows.camera.decider import Answer, Decider, Seen
 from nocicept.flows.camera.forecaster import Forecaster
 from nocicept.flows.camera.gatekeeper import Gatekeeper
 from nocicept.flows.camera.settings import (
@@ -17,9 +27,9 @@ from nocicept.flows.camera.settings import (
     CameraSettings,
 )
 from nocicept.operators import texture
+from nocicept.operators.cycles import Cycle
 
 _PICTURE, _CYCLES, _STREAM = range(3)
-_PLAN = ("mask", "pick", "place")
 
 
 class CameraDetector:
@@ -27,10 +37,7 @@ class CameraDetector:
 
     def __init__(self, model: Model, settings: CameraSettings) -> None:
         self.diagnoses = [Diagnosis(fault, None) for fault in FAULTS]
-        device, self._timeout = (
-            networks.device_named(settings.device),
-            settings.cycle_timeout_seconds,
-        )
+        self._timeout, device = settings.cycle_timeout_seconds, settings.device
         self._gatekeeper = Gatekeeper(model, device)
         self._decider = Decider(model.calibration["predictor"] and Forecaster(model, device))
         self._size = tuple(model.calibration["size"])
@@ -44,65 +51,61 @@ class CameraDetector:
         return self._gatekeeper.new_state(robots) | {"cycles": cycles}
 
     def step(self, state: State, robots: Array, samples: Samples) -> Verdict:
-        signals = {
-            "score": np.full(len(samples), np.nan),
-            "decision": np.full(len(samples), None),
-            "problem": np.full(len(samples), None),
-        }
+        signals = {k: np.full(len(samples), None) for k in ("evidence", "decision", "refusal")}
         verdict = Verdict(np.full((len(samples), self.subjects), UNDECIDED), signals)
         for row, robot in enumerate(robots.tolist()):
-            self._score(state, robot, samples, verdict, row)
+            has_frame = samples.values["image"][row] is not None
+            seen = self._look(state, robot, samples, verdict, row) if has_frame else None
+            decision, refusal = self._decide(state["cycles"][robot], samples, row, seen)
+            if decision:
+                signals["decision"][row] = decision
+                verdict.codes[row, _CYCLES] = PREDICTED_FAILURE * (decision["decision"] == "stop")
+            if refusal:
+                _refuse(verdict, row, refusal)
         return verdict
 
-    def _score(
-        self, state: State, robot: int, samples: Samples, verdict: Verdict, row: int
-    ) -> None:
-        values, codes, cycles = samples.values, verdict.codes[row], state["cycles"][robot]
-        image, cycle, starts_run = (
-            values["image"][row],
-            values["cycle"][row],
-            not samples.steps[row],
-        )
-        parts = {name: values[name][row] for name in _PLAN if values[name][row]}
-        frame = refusal = None
-        if image is not None:
-            try:
-                frame = images.working(images.decode(image, self._size))
-            except images.Unusable as problem:
-                refusal, parts["image"] = problem.refusal, (None, None, problem.refusal.reason)
-            else:
-                finding = self._gatekeeper.judge(state, robot, frame, starts_run)
-                codes[_PICTURE], codes[_STREAM] = finding.code, 0
-                verdict.signals["score"][row] = finding.score
-                fault = PICTURE_FAULTS[finding.fault - 1] if finding.fault else None
-                parts["image"] = image, fault, "frozen_frame" if finding.repeated else None
-            if starts_run and "image" in cycles.get(str(cycle), {}).get("parts", ()):
+    def _look(self, state: State, robot: int, samples: Samples, verdict: Verdict, row: int) -> Seen:
+        try:
+            frame = images.working(images.decode(samples.values["image"][row], self._size))
+        except images.Unusable as problem:
+            _refuse(verdict, row, problem.refusal)
+            return Seen(hopeless=problem.refusal.reason)
+        found = self._gatekeeper.judge(state, robot, frame, not samples.steps[row])
+        verdict.codes[row, _PICTURE], verdict.codes[row, _STREAM] = found.code, 0
+        if not found.fault:
+            return Seen()
+        verdict.signals["evidence"][row] = found.score, texture.signs(found.tiles)
+        hopeless = "frozen_frame" if found.repeated else None
+        return Seen(PICTURE_FAULTS[found.fault - 1], texture.halve(frame), hopeless)
+
+    def _decide(
+        self, cycles: dict[str, Cycle], samples: Samples, row: int, seen: Seen | None
+    ) -> Answer:
+        given = {name: column[row] for name, column in samples.values.items()}
+        cycle, t = given.pop("cycle"), samples.t[row].item()
+        if all(value is None for value in given.values()):
+            return self._decider.time_out(cycles, cycle, t)
+        parts = {name: given[name] for name in ("mask", "pick", "place") if given[name]}
+        if seen:
+            parts["image"] = tuple(seen)
+            if not samples.steps[row] and "image" in cycles.get(str(cycle), {}).get("parts", ()):
                 del cycles[str(cycle)]
-        is_outcome = not parts and values["success"][row] is not None
-        is_empty = not parts and any(values[name][row] is not None for name in _PLAN)
-        if "pick" in parts or (cycle is not None and not is_outcome and not is_empty):
-            decision, unusable = self._decider.hear(
-                cycles, cycle, samples.t[row].item(), parts, frame
-            )
-            if decision:
-                verdict.signals["decision"][row] = decision
-                codes[_CYCLES] = PREDICTED_FAILURE * (decision["decision"] == "stop")
-            refusal = refusal or unusable
-        if refusal:
-            verdict.refused[row] = verdict.signals["problem"][row] = refusal
-            codes[_STREAM] = BAD_DATA_CODE
+        # A frame that brings its own plan needs no id.
+        if parts if cycle is not None else "pick" in parts:
+            return self._decider.hear(cycles, cycle, t, parts)
+        return None, None
 
     def describe(
         self, samples: Samples, verdict: Verdict, row: int, subject: int
     ) -> tuple[str, dict[str, Any]]:
         if subject == _STREAM:
-            reason, detail = verdict.signals["problem"][row]
+            reason, detail = verdict.signals["refusal"][row]
             return f"Samples are being refused: {detail}.", {"reason": reason}
         if subject == _CYCLES:
             return wording.of_stop(verdict.signals["decision"][row])
-        signs = texture.look(images.working(images.decode(samples.values["image"][row]))).signs()
+        score, signs = verdict.signals["evidence"][row]
         fault = PICTURE_FAULTS[verdict.codes[row, _PICTURE] - 1]
-        return wording.of_picture(fault, signs, self._usual, verdict.signals["score"][row])
+        return wording.of_picture(fault, signs, self._usual, score)
 
     def outputs(self, samples: Samples, verdict: Verdict, standing: Array) -> list[Output]:
         late = {"decision": "stop", "reason": "late"}
@@ -111,3 +114,8 @@ class CameraDetector:
             for row, decision in enumerate(verdict.signals["decision"])
             if decision
         ]
+
+
+def _refuse(verdict: Verdict, row: int, refusal: Refusal) -> None:
+    verdict.refused[row] = verdict.signals["refusal"][row] = refusal
+    verdict.codes[row, _STREAM] = BAD_DATA_CODE

@@ -1,6 +1,7 @@
 """What the gate learns from: the healthy frames, and copies of them with and without faults."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from joblib import Parallel, delayed
 from nocicept.contract import Array
 from nocicept.flows.camera import images, variations
 from nocicept.flows.camera.settings import PICTURE_FAULTS
-from nocicept.operators import gate, texture
+from nocicept.operators import texture
+from nocicept.operators.columns import columns
 
-_SHARES = np.array([0.36, 0.2, 0.08, 0.12, 0.2, 0.04])
+_SHARES = np.array([0.36, 0.17, 0.08, 0.12, 0.22, 0.05])
 """Of harmless changes, then of each fault. The hard ones get more."""
 _FROM_ONE_FRAME = 4
 
@@ -31,11 +33,9 @@ def make(frames: Array, count: int, seed: int, progress: Callable[[float], None]
     )
     jobs = [delayed(_unchanged)(frames, source) for source in range(len(frames))]
     jobs += [delayed(_varied)(frames, source, [seed, job]) for job, source in enumerate(order)]
-    rows = []
-    for done, made in enumerate(Parallel(-1, "threading", return_as="generator")(jobs)):
-        rows += made
-        progress(done / len(jobs))
-    return Examples(*map(np.array, zip(*rows, strict=True)))
+    total = len(frames) + len(order) * _FROM_ONE_FRAME
+    rows = chain.from_iterable(Parallel(-1, "threading", return_as="generator")(jobs))
+    return Examples(*columns(rows, total, progress))
 
 
 _Row = tuple[Array, Array, int, int]
@@ -43,7 +43,7 @@ _Row = tuple[Array, Array, int, int]
 
 def _row(frame: Array, code: int, source: int) -> _Row:
     look = texture.look(images.working(frame))
-    return look.tiles.astype(np.float16), gate.shrunk(look), code, source
+    return look.tiles.astype(np.float16), look.thumbnail, code, source
 
 
 def _unchanged(frames: Array, source: int) -> list[_Row]:
@@ -56,8 +56,10 @@ def _varied(frames: Array, source: int, seed: list[int]) -> list[_Row]:
     rows, changed = [], variations.harmless(frame, other, rng)
     for code in rng.choice(len(_SHARES), _FROM_ONE_FRAME, p=_SHARES).tolist():
         if code:
-            fault = variations.FAULTS[PICTURE_FAULTS[code - 1]](rng)
-            made = fault(frame if rng.random() < 0.6 else changed)
+            name = PICTURE_FAULTS[code - 1]
+            # More light and then less would be no fault at all.
+            plain = name == "dark" or rng.random() < 0.6
+            made = variations.FAULTS[name](rng)(frame if plain else changed)
         else:
             made, changed = changed, variations.harmless(frame, other, rng)
         if rng.random() < 0.85:

@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
-import numpy as np
-import torch
 from scipy.special import expit
 
 from nocicept.contract import Array, Model
-from nocicept.flows.camera import images, networks
+from nocicept.flows.camera import images
 from nocicept.flows.camera.geometry import Geometry
-from nocicept.flows.camera.views import views_of
+from nocicept.flows.camera.serving import served
 from nocicept.operators.colour_mask import HsvRange, colour_mask
-from nocicept.operators.predictor import Predictor
 from nocicept.operators.texture import halve
+from nocicept.operators.views import views_of
 
 
 def mask_for(half: Array, sent: bytes | None, ranges: Sequence[HsvRange]) -> Array:
@@ -28,20 +26,18 @@ def mask_for(half: Array, sent: bytes | None, ranges: Sequence[HsvRange]) -> Arr
 
 
 class Forecaster:
-    def __init__(self, model: Model, device: torch.device) -> None:
-        self._device, self._fitted = device, model.calibration["predictor"]
+    def __init__(self, model: Model, device: str) -> None:
+        self._fitted = model.calibration["predictor"]
         self._geometry = Geometry.from_json(self._fitted["geometry"])
-        network = Predictor(len(model.weights["predictor.centre"]))
-        self._network = networks.restored(network, model.weights, device)
+        self._network = served("predictor", model.weights, device)
         self.faults: list[str] = self._fitted["faults"]
         """The kinds of bad frame that it has learnt from."""
         self.threshold: float = self._fitted["threshold"]
 
-    @torch.inference_mode()
-    def probability(self, frame: Array, parts: Mapping[str, Any]) -> float:
+    def probability(self, half: Array, parts: Mapping[str, Any]) -> float:
+        """`half` is the frame at half the working size."""
         numbers, points = self._geometry.locate(self._geometry.ends(parts["pick"], parts["place"]))
-        half, sent = halve(frame), parts.get("mask") if self._fitted["takes_masks"] else None
+        sent = parts.get("mask") if self._fitted["takes_masks"] else None
         views = views_of(half, mask_for(half, sent, self._fitted["hsv_ranges"]), points)
-        inputs = (networks.tensor(np.array([each]), self._device) for each in (views, numbers))
         slope, intercept = self._fitted["platt"]
-        return float(expit(slope * self._network(*inputs).mean().item() + intercept))
+        return float(expit(slope * float(self._network(views, numbers).mean()) + intercept))

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from nocicept.contract import Array, Progress, Samples
 from nocicept.flows.camera import examples, networks
 from nocicept.flows.camera.examples import Examples
-from nocicept.flows.camera.gatekeeper import MARKS, mark_of
+from nocicept.flows.camera.gatekeeper import MARKS, mark_of, odds_of_a_fault
 from nocicept.flows.camera.settings import FAULTS, PICTURE_FAULTS, UNKNOWN, CameraSettings
 from nocicept.operators import gate, runs, texture
 from nocicept.operators.descent import descend
@@ -54,7 +54,7 @@ def fit(
     autoencoder, errors = _fit_autoencoder(
         made, folds, settings, lambda done: progress("training the autoencoder", 0.9 + 0.1 * done)
     )
-    scores, names = gate.odds_of_a_fault(logits), logits[:, 1:].argmax(1)
+    scores, names = odds_of_a_fault(logits), logits[:, 1:].argmax(1)
     worst = np.array(
         [
             _lasting(np.where(names == k, scores, 0)[: len(used)], PICTURE_FAULTS[k], period)
@@ -63,7 +63,7 @@ def fit(
     )
     thresholds = worst.clip(0, HIGHEST_HEALTHY) + settings.margin
     sample = made.tiles[: len(used) : 5].astype(np.float32)
-    usual = np.median([texture.Look(each, each).signs() for each in sample], 0)
+    usual = np.median([texture.signs(each) for each in sample], 0)
     limits = {
         "scores": thresholds.tolist(),
         "error": _ERROR_MARGIN * float(np.quantile(errors, 0.999)),
@@ -71,7 +71,7 @@ def fit(
         "usual": usual.tolist(),
     }
     caught = float((scores > thresholds[names])[made.codes > 0].mean())
-    weights = networks.stored(namer) | networks.stored(autoencoder)
+    weights = networks.stored(namer, sample[0]) | networks.stored(autoencoder, made.thumbnails[0])
     return TrainedGate(weights, limits, worst, caught, len(used))
 
 
@@ -109,11 +109,11 @@ def _fit_autoencoder(
 
     def loss() -> Tensor:
         rows = rng.integers(len(taught), size=_BATCH // 2)
-        return autoencoder.error(networks.tensor(taught[rows], device)).mean()
+        return autoencoder(networks.tensor(taught[rows], device)).mean()
 
     steps = round(_AUTOENCODER_STEPS_A_VARIATION * settings.variations)
     descend(autoencoder, loss, steps, 2 * settings.learning_rate, on_step)
-    return autoencoder, networks.in_batches(autoencoder.error, device, kept)
+    return autoencoder, networks.in_batches(autoencoder, device, kept)
 
 
 def _lasting(scores: Array, fault: str, period: float) -> float:

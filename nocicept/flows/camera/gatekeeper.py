@@ -5,12 +5,11 @@ import zlib
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from nocicept.contract import UNDECIDED, Array, Model, State
-from nocicept.flows.camera import networks
+from nocicept.flows.camera.serving import served
 from nocicept.flows.camera.settings import FROZEN, PICTURE_FAULTS, UNKNOWN
-from nocicept.operators import gate, texture
+from nocicept.operators import texture
 
 MARKS = 8
 """A stuck driver may go round its last few buffers."""
@@ -26,6 +25,12 @@ class Finding(NamedTuple):
     """For a cycle, which cannot wait for a clearer frame."""
     score: float
     repeated: bool
+    tiles: Array
+
+
+def odds_of_a_fault(logits: Array) -> Array:
+    """As a logarithm. The first class is healthy."""
+    return np.logaddexp.reduce(logits[..., 1:], -1) - logits[..., 0]
 
 
 def mark_of(tiles: Array) -> int:
@@ -34,10 +39,11 @@ def mark_of(tiles: Array) -> int:
 
 
 class Gatekeeper:
-    def __init__(self, model: Model, device: torch.device) -> None:
-        self._device, self._limits = device, model.calibration["gate"]
-        self._namer = networks.restored(gate.Namer(len(PICTURE_FAULTS)), model.weights, device)
-        self._autoencoder = networks.restored(gate.Autoencoder(), model.weights, device)
+    def __init__(self, model: Model, device: str) -> None:
+        self._limits = model.calibration["gate"]
+        self._namer, self.error = (
+            served(k, model.weights, device) for k in ("namer", "autoencoder")
+        )
         self._fading = math.exp(-model.layout.period / _NAMING_SECONDS)
 
     def new_state(self, robots: int) -> State:
@@ -48,21 +54,19 @@ class Gatekeeper:
             "was_bad": np.zeros(robots, bool),
         }
 
-    @torch.inference_mode()
     def judge(self, state: State, robot: int, frame: Array, starts_run: bool) -> Finding:
         look, names, marks = texture.look(frame), state["names"][robot], state["marks"][robot]
         if starts_run:
             # The marks stay: a camera that froze during a break must not pass as fresh after it.
             names[:] = state["repeats"][robot] = state["was_bad"][robot] = 0
-        logits = self._namer(networks.tensor(look.tiles[None], self._device))[0].cpu().numpy()
-        logits = logits.mean(0)
-        score = float(gate.odds_of_a_fault(logits))
+        logits = self._namer(look.tiles).mean(0)
+        score = float(odds_of_a_fault(logits))
         # The name follows the last few frames, or one that wavers would never be confirmed.
         names[:] = self._fading * names + logits[1:] - logits[1:].max() if score > 0 else 0
         name = 1 + int(names.argmax())
         if score > self._limits["scores"][name - 1]:
             code = name
-        elif self.error(look) > self._limits["error"]:
+        elif self.error(look.thumbnail) > self._limits["error"]:
             code = UNKNOWN
         else:
             code = UNDECIDED if score > 0 else 0
@@ -75,10 +79,4 @@ class Gatekeeper:
         code = FROZEN if repeated and code not in _BLANKING else code
         fault = name * bool(state["was_bad"][robot]) if code == UNDECIDED else code
         state["was_bad"][robot] = fault > 0
-        return Finding(code, fault, score, repeated)
-
-    @torch.inference_mode()
-    def error(self, look: texture.Look) -> float:
-        return self._autoencoder.error(
-            networks.tensor(gate.shrunk(look)[None], self._device)
-        ).item()
+        return Finding(code, fault, score, repeated, look.tiles)

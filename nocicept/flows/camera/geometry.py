@@ -36,7 +36,7 @@ class Geometry(NamedTuple):
         return waypoints.tool_positions(self.chain, ends[..., : len(self.chain.dh)])
 
     def locate(self, ends: Array) -> tuple[Array, Array | None]:
-        """The numbers that the predictor takes, and the two pixels if they can be known."""
+        """The numbers that the predictor takes, and the two points as shares of the frame."""
         if not self.chain:
             return ends.ravel(), None
         positions = self.positions(ends)
@@ -44,7 +44,8 @@ class Geometry(NamedTuple):
             # Nothing has confirmed the chain, so the joints go in too.
             return np.r_[positions.ravel(), ends.ravel()], None
         pairs = zip(self.cameras, positions, strict=True)
-        return positions.ravel(), np.array([waypoints.pixels(*pair) for pair in pairs])
+        pixels = np.array([waypoints.pixels(*pair) for pair in pairs])
+        return positions.ravel(), (pixels + 0.5) / (WIDTH, HEIGHT)
 
     def as_json(self) -> dict[str, Any]:
         chain = self.chain and [

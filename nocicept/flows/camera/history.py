@@ -1,9 +1,9 @@
 """The predictor's examples: a cell's past cycles with a bad frame, a plan and an outcome."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from nocicept.flows.camera.forecaster import mask_for
 from nocicept.flows.camera.gatekeeper import Gatekeeper
 from nocicept.flows.camera.geometry import Geometry
 from nocicept.flows.camera.settings import CameraSettings
-from nocicept.flows.camera.views import views_of
 from nocicept.operators import gate, runs
 from nocicept.operators.colour_mask import HsvRange
+from nocicept.operators.columns import columns
 from nocicept.operators.texture import halve
+from nocicept.operators.views import views_of
 
 _VIVID: list[HsvRange] = [((0, 100, 40), (179, 255, 255))]
 _MOST_CYCLES, _CALIBRATING_CYCLES = 20_000, 200
@@ -57,18 +58,21 @@ def read(
     ranges = settings.hsv_ranges or _VIVID
     place = _checked(geometry.configured(settings, joints, size), every, size, ranges)
     takes_masks = np.mean([bool(mask) for mask in every["mask"]]) > 0.5
-    rows = []
-    for row, fold in enumerate(folds):
-        progress(row / len(folds))
-        with suppress(images.Unusable):
-            frame = images.working(images.decode(every["image"][row], size))
-            if fault := gatekeeper.judge(gatekeeper.new_state(1), 0, frame, True).fault:
-                numbers, points = place.locate(place.ends(every["pick"][row], every["place"][row]))
-                half, masks = halve(frame), [None, every["mask"][row]][: 1 + takes_masks]
-                views = [views_of(half, mask_for(half, mask, ranges), points) for mask in masks]
-                rows.append((views, numbers, not every["success"][row], fault, fold))
-    columns = [np.array(column) for column in zip(*rows, strict=True)] or [np.zeros(0, int)] * 5
-    return History._make([*columns, place, ranges])
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for row, fold in enumerate(folds):
+            with suppress(images.Unusable):
+                frame = images.working(images.decode(every["image"][row], size))
+                if fault := gatekeeper.judge(gatekeeper.new_state(1), 0, frame, True).fault:
+                    numbers, points = place.locate(
+                        place.ends(every["pick"][row], every["place"][row])
+                    )
+                    half, masks = halve(frame), [None, every["mask"][row]][: 1 + takes_masks]
+                    views = [views_of(half, mask_for(half, each, ranges), points) for each in masks]
+                    yield views, numbers, not every["success"][row], fault, fold
+
+    found = columns(rows(), len(folds), progress) or [np.zeros(0, int)] * 5
+    return History._make([*found, place, ranges])
 
 
 def _checked(
@@ -89,7 +93,7 @@ def _checked(
             cameras=geometry.found_cameras(place.positions(np.array(ends)), blobs)
         )
     picks = np.array([place.locate(each)[1] for each in ends])[:, 0]
-    inside = ((picks >= 0) & (picks < (images.WIDTH, images.HEIGHT))).all(1).mean()
+    inside = ((picks >= 0) & (picks < 1)).all(1).mean()
     if inside < 0.5:
         raise InputError(
             f"through `camera`, only {inside:.0%} of the successful picks are in the picture. "

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from functools import partial
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ WIDTH, HEIGHT = 640, 480
 """Every frame is judged at this size."""
 MOST_PIXELS = 25_000_000
 SIDES = (32, 8192)
+_jpeg = partial(simplejpeg.decode_jpeg, colorspace="BGR", fastdct=True, fastupsample=True)
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # One frame is too little work to share out, and the other cores are the fast flows'.
@@ -79,9 +81,9 @@ def _open(data: bytes, name: str) -> Image.Image:
 def _decode_jpeg(data: bytes) -> Array:
     """OpenCV and Pillow would fill what is missing with grey, and call it a picture."""
     try:
-        return simplejpeg.decode_jpeg(data, "BGR")
+        return _jpeg(data)
     except ValueError as error:
         # Many USB cameras pad every frame.
         if "extraneous bytes" not in str(error):
             raise
-        return simplejpeg.decode_jpeg(data, "BGR", strict=False)
+        return _jpeg(data, strict=False)

@@ -67,7 +67,7 @@ def screen(
         ):
             kept &= clear[nearest] | (run_of[suspects[nearest]] != run_of)
     healthy = [
-        Samples(part.t, part.steps, part.values).as_run()
+        part.as_run()
         for number, run in enumerate(given)
         if len(part := run[kept[run_of == number]])
     ]
@@ -81,7 +81,7 @@ def _check(
         frame = images.decode(image, size)
     except images.Unusable as problem:
         return problem.refusal
-    return texture.look(images.working(frame)).signs() if wanted else None
+    return texture.signs(texture.look(images.working(frame)).tiles) if wanted else None
 
 
 def _clear(suspects: Array, trusted: Array) -> Array:

@@ -90,7 +90,7 @@ def _with_gate(
 def _with_predictor(
     model: Model, finished: Sequence[Samples], settings: CameraSettings, progress: Progress
 ) -> Model:
-    gatekeeper = Gatekeeper(model, networks.device_named(settings.device))
+    gatekeeper = Gatekeeper(model, settings.device)
     size = model.calibration["size"]
     past = history.read(
         finished,
@@ -137,7 +137,7 @@ def _with_predictor(
         notes.append("It found the camera's view from the masks. Train again if the camera moves.")
     return Model(
         model.layout,
-        model.weights | networks.stored(trained.network),
+        model.weights | networks.stored(trained.network, past.views[0, 0], past.numbers[0]),
         model.calibration | {"predictor": fitted},
         model.scores | scores,
         model.notes + notes,

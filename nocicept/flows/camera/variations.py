@@ -53,26 +53,35 @@ def noise(rng: Generator, sigma: float | None = None) -> Change:
 
 
 def dark(rng: Generator, gain: float | None = None) -> Change:
-    gain, grain = gain or rng.uniform(0.01, 0.45), _sometimes(rng, 0.4, 0.5, 4)
-    levels = 255 * gain * np.linspace(0, 1, 256) ** (1 + _sometimes(rng, 0.3, 0.05, 0.6))
+    """Less light, or else a wrong black level or gamma."""
+    form, grain = 9 if gain else rng.integers(10), _sometimes(rng, 0.4, 0.5, 4)
+    shades = np.linspace(0, 1, 256)
+    if form < 2:
+        levels = 255 * (shades - rng.uniform(0.3, 0.6) if form else shades ** rng.uniform(2.5, 5))
+    else:
+        gain = gain or max(0, rng.uniform(-0.02, 0.45))
+        levels = 255 * gain * shades ** (1 + _sometimes(rng, 0.3, 0.05, 0.6))
     return lambda frame: _grainy(cv2.LUT(frame, _bytes(levels)), grain, rng)
 
 
 def occlusion(rng: Generator, share: float | None = None) -> Change:
     """Something plain over part of the lens, with a hard or a soft edge."""
-    cover = _shape(rng, share or _between(rng, 0.12, 1.0))
+    cover = _shape(rng, share or _between(rng, 0.15, 0.95))
     if softness := round(_sometimes(rng, 0.5, 5, 70)):
         cover = cv2.blur(cover, (softness, softness))
     grey = rng.choice([0, rng.uniform(0, 50), rng.uniform(0, 255)], p=[0.15, 0.3, 0.55])
     colour = grey * (1 + _sometimes(rng, 0.4, 0.05, 0.4) * rng.normal(size=3))
     shading = _sometimes(rng, 0.4, 0.02, 0.15) * rng.normal(size=(3, 3, 1))
-    patch, grain = _bytes(colour * (1 + shading)), _sometimes(rng, 0.5, 0.5, 3)
-    return lambda frame: _over(frame, _grainy(_like(frame, patch), grain, rng), cover)
+    patch, grain = _bytes(colour * (1 + shading)), _sometimes(rng, 0.65, 0.7, 8)
+    grey_grain = rng.random() < 0.4
+    return lambda frame: _over(
+        frame, _grainy(_like(frame, patch), grain, rng, 1, grey_grain), cover
+    )
 
 
 def unknown(rng: Generator, _size: float | None = None) -> Change:
-    """Some faults that have no name: glare, a lost colour, or a frame torn into strips."""
-    form, gain = rng.integers(3), rng.uniform(3, 8)
+    """Some faults that have no name: glare, a lost colour, a negative, or a torn frame."""
+    form, gain = rng.integers(4), rng.uniform(3.5, 10)
     kept = rng.permutation([1, rng.choice([0, 1]), rng.uniform(0, 0.2)])
 
     def change(frame: Array) -> Array:
@@ -80,6 +89,8 @@ def unknown(rng: Generator, _size: float | None = None) -> Change:
             return cv2.convertScaleAbs(frame, alpha=gain, beta=5 * gain)
         if form == 1:
             return cv2.transform(frame, np.diag(kept))
+        if form == 2:
+            return ~frame
         strips = np.array_split(frame, rng.integers(8, 30))
         moved = [np.roll(each, rng.integers(frame.shape[1]), 1) for each in strips]
         return np.concatenate([_bytes(each + rng.normal(0, 30, 3).astype("f")) for each in moved])
@@ -104,11 +115,11 @@ def harmless(frame: Array, other: Array, rng: Generator) -> Array:
         paint = rng.uniform(0, 255, 3) * rng.choice([0.1, 1], p=[0.2, 0.8])
         pattern = rng.normal(0, rng.uniform(10, 60), (*rng.integers(20, 120, 2), 1))
         thing = _grainy(_like(frame, _bytes(paint + patterned * pattern)), rng.uniform(0, 2), rng)
-        frame = _over(frame, thing, _shape(rng, _between(rng, 0.003, 0.25 if patterned else 0.05)))
+        frame = _over(frame, thing, _shape(rng, _between(rng, 0.003, 0.25 if patterned else 0.1)))
     if rng.random() < 0.15:
         frame = _smeared(frame, round(rng.uniform(2, 9)), rng.uniform(0, np.pi))
-    gains = _between(rng, 0.7, 1.4) * rng.uniform(0.93, 1.07, 3)
-    return _grainy(cv2.transform(frame, np.diag(gains)), _sometimes(rng, 0.3, 0.5, 3), rng)
+    gains = _between(rng, 0.62, 1.7) * rng.uniform(0.93, 1.07, 3)
+    return _grainy(cv2.transform(frame, np.diag(gains)), _sometimes(rng, 0.4, 0.8, 5), rng)
 
 
 def _between(rng: Generator, low: float, high: float) -> float:
