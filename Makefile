@@ -21,6 +21,10 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.hand_detection
+	$(BIN)/python -m benchmarks.camera_gate
+	$(BIN)/python -m benchmarks.camera_predictor
+	$(BIN)/python -m benchmarks.camera_cost
+	$(BIN)/python -m benchmarks.camera_beside_hands
 	$(BIN)/python -m benchmarks.teleop_detection
 	$(BIN)/python -m benchmarks.teleop_labelled
 	$(BIN)/python -m benchmarks.teleop_cost

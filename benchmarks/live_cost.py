@@ -10,16 +10,16 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from benchmarks.mosquitto import Mosquitto
-from benchmarks.workspace import hand_config, write_simulated
+from benchmarks.workspace import hand_config, simulated_messages, write_simulated
 from nocicept.connectors.embedded_broker import free_port
 from nocicept.contract import quietly
-from nocicept.runtime import injection, training
+from nocicept.runtime import training
 from nocicept.runtime.playback import Publisher
 
 ROBOTS, SECONDS, HERTZ = 64, 20, 100
@@ -48,26 +48,34 @@ def measure(process, count, settings, ticks):
     return publisher.sent / sum(used)
 
 
-def ours(settings, ticks):
-    def get(path):
-        with urllib.request.urlopen("http://{}:{}".format(*settings.listen) + path) as reply:
-            return reply.read().decode()
+def get(settings, path):
+    with urllib.request.urlopen("http://{}:{}".format(*settings.listen) + path) as reply:
+        return reply.read().decode()
 
-    def count():
-        return float(re.search(r"^nocicept_samples_total\S* (\S+)", get("/metrics"), re.M)[1])
 
+@contextmanager
+def serving(settings):
     command = [sys.executable, "-m", "nocicept", "run", "-c", settings.path]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as service:
         try:
             for _ in range(600):
                 with suppress(OSError):
-                    get("/readyz")
+                    get(settings, "/readyz")
                     break
                 time.sleep(0.1)
-            print("nocicept: ", end="")
-            return measure(service, count, settings, ticks)
+            yield service
         finally:
             service.terminate()
+
+
+def ours(settings, ticks):
+    def count():
+        metrics = get(settings, "/metrics")
+        return float(re.search(r"^nocicept_samples_total\S* (\S+)", metrics, re.M)[1])
+
+    with serving(settings) as service:
+        print("nocicept: ", end="")
+        return measure(service, count, settings, ticks)
 
 
 def script(settings, ticks, port):
@@ -94,11 +102,8 @@ def main():
         flow = settings.flows["hands"]
         healthy = write_simulated(flow, Path(folder, "healthy.jsonl"), 60, range(3))
         training.train(flow, [healthy], quietly)
-        streams = [
-            next(injection.as_batches(flow, f"cell{n}", flow.flow.simulate(SECONDS, 100 + n)))
-            for n in range(ROBOTS)
-        ]
-        ticks = list(zip(*(batch.messages for batch in streams), strict=True))
+        streams = [simulated_messages(flow, f"cell{n}", SECONDS, 100 + n) for n in range(ROBOTS)]
+        ticks = list(zip(*streams, strict=True))
         peer = script(settings, ticks, broker.port)
         print(f"ratio: {ours(settings, ticks) / peer:.1f}×")
 

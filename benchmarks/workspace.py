@@ -10,11 +10,11 @@ from nocicept.runtime import config, injection
 DATA = Path(os.environ.get("NOCICEPT_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
-def _config(flow, folder, broker_port=1883, metrics_port=9464):
+def _config(flow, folder, broker_port=1883, metrics_port=9464, settings=""):
     path = Path(folder, "nocicept.toml")
     path.write_text(
         f'[mqtt]\nurl = "mqtt://127.0.0.1:{broker_port}"\n'
-        f'[metrics]\nlisten = "127.0.0.1:{metrics_port}"\n{flow}'
+        f'[metrics]\nlisten = "127.0.0.1:{metrics_port}"\n{flow}{settings}'
     )
     return config.load(path)
 
@@ -34,3 +34,8 @@ def write_runs(flow, path, runs, labels=None):
 
 def write_simulated(flow, path, seconds, seeds):
     return write_runs(flow, path, (flow.flow.simulate(seconds, seed) for seed in seeds))
+
+
+def simulated_messages(flow, robot, seconds, seed):
+    batches = injection.as_batches(flow, robot, flow.flow.simulate(seconds, seed))
+    return [message for batch in batches for message in batch.messages]

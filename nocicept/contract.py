@@ -16,6 +16,8 @@ Progress = Callable[[str, float], None]
 
 UNDECIDED = -1
 """A verdict that neither raises nor clears an incident, as during warm-up."""
+PERIOD = "period"
+"""A signal with the stream's period at each row, from a detector that takes any rate."""
 
 
 class InputError(Exception):
@@ -115,9 +117,6 @@ class Fault:
 
     def samples_to_confirm(self, period: float) -> int:
         return max(self.confirm_samples, round(self.confirm_seconds / period))
-
-    def samples_to_clear(self, period: float) -> int:
-        return max(self.confirm_samples, round(self.clear_seconds / period))
 
 
 USERS_FAULT = Fault("critical", confirm_seconds=0.0, clear_seconds=1.0)

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import settings
 
 from benchmarks import mosquitto
-from benchmarks.workspace import DATA, hand_config, teleop_config, write_simulated
+from benchmarks.camera_data import cell_runs, write_history
+from benchmarks.workspace import DATA, camera_config, hand_config, teleop_config, write_simulated
 from nocicept.connectors.embedded_broker import free_port
 from nocicept.contract import quietly
 from nocicept.runtime import training
@@ -51,6 +52,23 @@ def teleop_site(trained_teleop, tmp_path):
     shutil.copytree(trained_teleop / "state", tmp_path / "state", dirs_exist_ok=True)
     teleop_config(tmp_path, free_port(), free_port())
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def trained_camera(tmp_path_factory):
+    """As `trained`, from a healthy stream and the cell's unlabelled history."""
+    folder = tmp_path_factory.mktemp("camera")
+    flow = camera_config(folder, settings="variations = 5000").flows["eyes"]
+    healthy = write_simulated(flow, folder / "healthy.jsonl", 10, range(6))
+    training.train(
+        flow, [healthy, write_history(folder / "history.jsonl", cell_runs(range(24)))], quietly
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def camera(trained_camera):
+    return Deployment.load(camera_config(trained_camera).flows["eyes"])
 
 
 @pytest.fixture

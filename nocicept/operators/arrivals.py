@@ -26,13 +26,14 @@ class Arrivals:
     def __init__(self, period: float) -> None:
         self.period = period
         self.last = -math.inf
+        self.gap = 0.0
         self.repeats = 0
         self.recent: list[int] = []
         self.open: dict[str, tuple[float, float, Any]] = {}
         """For each cycle: when it was first heard of, that message's `t`, and its id."""
 
     def push(self, row: Row, now: float) -> int | str:
-        """The row's `Samples.steps`, or the reason that it is refused."""
+        """The row's `Samples.steps`, which is 0 or 1, or the reason that it is refused."""
         t, main, cycle, *parts = row
         if main is None and (cycle is None or all(part is None for part in parts)):
             return "missing_field"
@@ -45,9 +46,10 @@ class Arrivals:
             self.open.setdefault(str(cycle), (now, t, cycle))
         if main is None:
             return 1
-        apart, self.last = abs(t - self.last), t
-        in_run = apart <= max(GAP_PERIODS * self.period, 1.0)
-        return max(1, round(apart / self.period)) if in_run else 0
+        gap, self.last = abs(t - self.last), t
+        in_run = gap <= GAP_PERIODS * max(self.period, self.gap, 0.1)
+        self.gap = gap if gap < math.inf else 0.0
+        return int(in_run)
 
     def due(self, now: float, timeout: float) -> list[tuple[float, Any]]:
         """The `t` and id of each cycle whose time is up. Either clock may have been set back."""

@@ -6,7 +6,7 @@ three times longer for a fault that has gone on for long.
 
 >>> codes = np.array([0, 1, 0, 1, 1, 1, 1, 0, 0, 0, 0])[:, None]
 >>> standing, events = debounce(new_state(1, 1), np.zeros(11, int), np.arange(11.0), codes,
-...                             np.array([0, 3]), np.array([0, 3]))
+...                             np.array([[0, 3]]), np.array([[0, 3]]))
 >>> standing.ravel()
 array([0, 0, 0, 0, 0, 1, 1, 1, 1, 0, 0])
 >>> events  # row, subject, code, and when the fault began or ended
@@ -33,11 +33,12 @@ def debounce(
 ) -> tuple[Array, list[tuple[int, int, int, float]]]:
     """Returns the standing code at each row, and its changes.
 
-    `confirm` and `clear` hold a number of samples for each code.
+    `confirm` and `clear` hold a number of samples for each code: in one row, or in one for each.
     """
     standing = np.zeros(codes.shape, np.int64)
     events = [(0, 0, 0, 0.0) for _ in range(0)]
     for row in range(len(codes)):
+        to_confirm, to_clear = confirm[min(row, len(confirm) - 1)], clear[min(row, len(clear) - 1)]
         for subject in range(codes.shape[1]):
             s, code = state[robots[row], subject], np.int64(codes[row, subject])
             if code > 0:
@@ -47,7 +48,7 @@ def debounce(
                 if code != s.candidate or not s.evidence:
                     s.candidate, s.evidence, s.began = code, 0, t[row]
                 s.evidence += _UNIT
-                if s.evidence >= _UNIT * confirm[code]:
+                if s.evidence >= _UNIT * to_confirm[code]:
                     s.standing, s.evidence = code, 0
                     events.append((row, subject, code, s.began))  # type: ignore[arg-type]
             elif code >= 0:
@@ -56,7 +57,8 @@ def debounce(
                 if not s.healthy:
                     s.ended = t[row]
                 s.healthy += 1
-                if s.healthy >= min(max(s.faulty // 2, clear[s.standing]), 3 * clear[s.standing]):
+                least = to_clear[s.standing]
+                if s.healthy >= min(max(s.faulty // 2, least), 3 * least):
                     s.standing = s.healthy = s.faulty = 0
                     events.append((row, subject, 0, s.ended))
             standing[row, subject] = s.standing

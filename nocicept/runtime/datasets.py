@@ -93,7 +93,13 @@ def find_layout(config: FlowConfig, files: Sequence[Path]) -> Layout:
             )
         if width and (each.required or count > 0.95 * lengths[each.name].total()):
             widths[each.name] = width
-    periods = np.concatenate([_periods(np.sort(t)) for t in stamps.values()])
+    each_streams = [own for t in stamps.values() if len(own := _periods(np.sort(t)))]
+    # A healthy stream may come with a history that has one frame a cycle.
+    periods = (
+        min(each_streams, key=np.median, default=np.zeros(0))
+        if cyclic
+        else np.concatenate([[], *each_streams])
+    )
     period = float(np.median(periods)) if len(periods) else 0.0
     may_be_slow = cyclic and max(map(max, stamps.values())) < _LATEST_SECONDS
     if period > (_SLOWEST_CYCLE if may_be_slow else _SLOWEST_PERIOD):

@@ -2,10 +2,20 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nocicept.contract import USERS_FAULT, Array, Detector, Fault, InputError, Model, Samples
+from nocicept.contract import (
+    USERS_FAULT,
+    Array,
+    Cyclic,
+    Detector,
+    Fault,
+    InputError,
+    Model,
+    Samples,
+)
 from nocicept.operators import debounce
 from nocicept.runtime.config import FlowConfig
 
@@ -20,8 +30,6 @@ class Deployment:
     detector: Detector
     faults: list[Fault]
     """Of each diagnosis."""
-    confirm: Array
-    clear: Array
 
     @classmethod
     def load(cls, config: FlowConfig, version: str | None = None) -> "Deployment":
@@ -38,11 +46,9 @@ class Deployment:
     def of(
         cls, config: FlowConfig, model: Model, version: str = "", identity: str = ""
     ) -> "Deployment":
-        detector, period = config.flow.detector(model), model.layout.period
+        detector = config.flow.detector(model)
         faults = [config.flow.faults.get(each.fault, USERS_FAULT) for each in detector.diagnoses]
-        confirm = np.array([0, *(fault.samples_to_confirm(period) for fault in faults)])
-        clear = np.array([0, *(fault.samples_to_clear(period) for fault in faults)])
-        return cls(config, version, identity, model, detector, faults, confirm, clear)
+        return cls(config, version, identity, model, detector, faults)
 
     def channels_of(self, kind: str) -> list[str | None]:
         """Where a fault of this kind can be injected. None is the whole robot."""
@@ -59,10 +65,36 @@ class Deployment:
         ]
         return codes[0] if len(codes) == 1 else None
 
+    def period_of(self, run: Samples) -> float:
+        """A Cyclic flow's recording need not have the model's rate."""
+        own = isinstance(self.config.flow, Cyclic) and len(run) > 1 and np.median(np.diff(run.t))
+        return float(own) if own > 0 else self.model.layout.period
+
     def debounce(
-        self, state: Array, robots: Array, t: Array, codes: Array
+        self, state: Array, robots: Array, t: Array, codes: Array, periods: Array | None = None
     ) -> tuple[Array, list[tuple[int, int, int, float]]]:
-        return debounce.debounce(state, robots, t, codes, self.confirm, self.clear)
+        """`periods` has the stream's period at each row, if that is not the model's."""
+        counts = self._usual_counts if periods is None else self._counts(periods)
+        return debounce.debounce(state, robots, t, codes, *counts)
+
+    def _counts(self, periods: Array) -> Array:
+        """The samples to confirm, and to clear, for each period and code."""
+        seconds, least = self._timings
+        return np.maximum((seconds / periods[:, None]).round().astype(int), least)
+
+    @cached_property
+    def _timings(self) -> tuple[Array, Array]:
+        table = np.array(
+            [
+                (0, 0, 0),
+                *((f.confirm_seconds, f.clear_seconds, f.confirm_samples) for f in self.faults),
+            ]
+        ).T
+        return np.ascontiguousarray(table[:2, None]), table[2].astype(int)
+
+    @cached_property
+    def _usual_counts(self) -> Array:
+        return self._counts(np.array([self.model.layout.period]))
 
     def warm_up(self) -> None:
         """Score one made-up row, so that no real one waits for the compiler."""

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from nocicept.contract import (
+    PERIOD,
     Array,
     Batch,
     Cyclic,
@@ -75,7 +76,6 @@ class Evaluation:
         """Without the dataflow the verdicts are the same, and come several times faster."""
         self._deployment, self._rivals = deployment, rivals or {}
         self._config, self._model = deployment.config, deployment.model
-        self._period = deployment.model.layout.period
         self._cyclic, detector = isinstance(self._config.flow, Cyclic), deployment.detector
         # Cycles come joined, so the dataflow would only encode and decode each frame once more.
         self._through_dataflow = through_dataflow and not self._cyclic
@@ -114,7 +114,7 @@ class Evaluation:
                     break
                 share = min(placed / plan.faults, 1)
                 progress(f"injecting {kind}", (done + share) / len(kinds))
-                if planned := list(self._place(kind, len(run), plan, rng)):
+                if planned := list(self._place(kind, run, plan, rng)):
                     faulted = injection.apply(self._deployment, run, planned, rng)
                     episodes = [
                         Episode(
@@ -140,11 +140,12 @@ class Evaluation:
         return flow.cycle_figures(*_joined(self._untouched))
 
     def _place(
-        self, kind: str, rows: int, plan: Plan, rng: np.random.Generator
+        self, kind: str, run: Samples, plan: Plan, rng: np.random.Generator
     ) -> Iterator[Injection]:
-        length = injection.length_of(self._deployment, kind, plan.seconds)
-        lead = max(1, round(_LEAD_SECONDS / self._period))
-        rest = max(2, round(injection.testbed(self._config).rest_seconds / self._period))
+        rows, period = len(run), self._deployment.period_of(run)
+        length = injection.length_of(self._deployment, kind, plan.seconds, period)
+        lead = max(1, round(_LEAD_SECONDS / period))
+        rest = max(2, round(injection.testbed(self._config).rest_seconds / period))
         channels = self._deployment.channels_of(kind)
         first = lead + int(rng.integers(max(1, min(length + rest, rows - length - 2 * lead))))
         for start in range(first, rows - length - lead + 1, length + rest):
@@ -169,11 +170,13 @@ class Evaluation:
         if isinstance(flow, Reconstructor):
             methods |= flow.baselines(self._model, run, verdict)
         methods |= {name: rival(run) for name, rival in self._rivals.items()}
-        elapsed = np.cumsum(run.steps) * self._period
+        elapsed = np.cumsum(run.steps) * self._model.layout.period
+        if self._cyclic:
+            elapsed = np.maximum.accumulate(run.t - run.t[0])
         for name, codes in methods.items():
             state = debounce.new_state(1, codes.shape[1])
             standing, changes = self._deployment.debounce(
-                state, np.zeros(len(run), int), elapsed, codes
+                state, np.zeros(len(run), int), elapsed, codes, verdict.signals.get(PERIOD)
             )
             least_visible = 1 if self._cyclic else LEAST_VISIBLE
             self._tallies[condition][name].add(elapsed, codes, changes, episodes, least_visible)

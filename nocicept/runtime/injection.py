@@ -34,7 +34,7 @@ def testbed(config: FlowConfig) -> Testbed:
     return config.flow
 
 
-def length_of(deployment: Deployment, kind: str, seconds: float | None) -> int:
+def length_of(deployment: Deployment, kind: str, seconds: float | None, period: float) -> int:
     """The rows that a fault takes, if each of its parts lasts `seconds`."""
     flow, parts = testbed(deployment.config), kind.split("+")
     kinds, seconds = flow.fault_kinds, seconds or flow.fault_seconds
@@ -44,7 +44,7 @@ def length_of(deployment: Deployment, kind: str, seconds: float | None) -> int:
         raise InputError(
             f"the faults in {kind} each have their own diagnosis, so take one at a time"
         )
-    rows = max(1, round(seconds / deployment.model.layout.period))
+    rows = max(1, round(seconds / period))
     return rows * sum(kinds[part] for part in parts)
 
 
@@ -70,7 +70,8 @@ def write_copy(
     """Write the runs with one fault in each that is long enough. Returns how many were."""
     if path.suffix.lower() == ".mcap":
         raise InputError(f"{path}: only JSON Lines can hold the labels, so name a .jsonl file")
-    start, length = round(at / deployment.model.layout.period), length_of(deployment, kind, seconds)
+    period = deployment.period_of(max((run.samples for run in healthy), key=len))
+    start, length = round(at / period), length_of(deployment, kind, seconds, period)
     _require_channel(deployment.channels_of(kind), kind, channel)
     long_enough = sum(len(run.samples) > start for run in healthy)
     if not long_enough:

@@ -12,7 +12,17 @@ import numpy as np
 from bytewax.operators import StatefulBatchLogic
 
 from nocicept.connectors import topics
-from nocicept.contract import Array, Batch, Outgoing, Refusal, Report, Samples, Scored, State
+from nocicept.contract import (
+    PERIOD,
+    Array,
+    Batch,
+    Outgoing,
+    Refusal,
+    Report,
+    Samples,
+    Scored,
+    State,
+)
 from nocicept.operators import debounce
 from nocicept.operators.clock import HARMLESS
 from nocicept.runtime.deployment import Deployment
@@ -100,7 +110,7 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
             self._state = {k: np.concatenate([self._state[k], more[k]]) for k in more}
         verdict = detector.step(self._state, robots, samples)
         standing, changes = self._deployment.debounce(
-            self._state["debounce"], robots, samples.t, verdict.codes
+            self._state["debounce"], robots, samples.t, verdict.codes, verdict.signals.get(PERIOD)
         )
         for row, subject, code, since in changes:
             robot, t = names[robots[row]], samples.t[row].item()

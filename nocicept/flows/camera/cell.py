@@ -30,7 +30,7 @@ _LIMITS = np.array(
 )
 _READY = np.array([0.0, 0.2, 0.0, -2.2, 0.0, 2.4, 0.8])
 _FINGERS_DOWN = cv2.Rodrigues(np.pi * np.array([np.cos(np.pi / 8), -np.sin(np.pi / 8), 0]))[0]
-_FALLBACKS = np.array([[0.35, 0.0], [0.6, 0.25]])
+FALLBACKS = np.array([[0.35, 0.0], [0.6, 0.25]])
 """Where the arm goes when it has found no cube, or no plate."""
 _LEAST_AREA = 760
 _CLEANING = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
@@ -49,7 +49,7 @@ def plan(frame: Array, colour: int, rng: np.random.Generator) -> Plan:
     found = colour_mask(cv2.GaussianBlur(frame, (5, 5), 0), HSV_RANGES[colour : colour + 1])
     mask = cv2.morphologyEx(found, cv2.MORPH_OPEN, _CLEANING)
     _, _, blobs, centres = cv2.connectedComponentsWithStats(mask)
-    areas, targets = blobs[1:, cv2.CC_STAT_AREA], _FALLBACKS.copy()
+    areas, targets = blobs[1:, cv2.CC_STAT_AREA], FALLBACKS.copy()
     largest = [blob for blob in (-areas).argsort()[:2] if areas[blob] >= _LEAST_AREA]
     for blob, target, height in zip(largest, targets[::-1], (0.0, CUBE), strict=False):
         plane = scene.CAMERA @ np.array([[1, 0, 0], [0, 1, 0], [0, 0, height], [0, 0, 1]])

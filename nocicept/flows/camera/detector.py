@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nocicept.contract import (
+    PERIOD,
     UNDECIDED,
     Array,
     Diagnosis,
@@ -30,6 +31,7 @@ from nocicept.operators import texture
 from nocicept.operators.cycles import Cycle
 
 _PICTURE, _CYCLES, _STREAM = range(3)
+_SHORTEST_PERIOD = 0.005
 
 
 class CameraDetector:
@@ -40,18 +42,21 @@ class CameraDetector:
         self._timeout, device = settings.cycle_timeout_seconds, settings.device
         self._gatekeeper = Gatekeeper(model, device)
         self._decider = Decider(model.calibration["predictor"] and Forecaster(model, device))
+        self._period = model.layout.period
         self._size = tuple(model.calibration["size"])
         self._usual = texture.Signs(*model.calibration["gate"]["usual"])
         # So that no cycle waits for the compiler.
         blank = np.zeros((images.HEIGHT, images.WIDTH, 3), np.uint8)
-        self._gatekeeper.judge(self.new_state(1), 0, blank, True)
+        self._gatekeeper.judge(self.new_state(1), 0, blank, np.inf)
 
     def new_state(self, robots: int) -> State:
         cycles = np.fromiter(({} for _ in range(robots)), object)
-        return self._gatekeeper.new_state(robots) | {"cycles": cycles}
+        pace = {"last_t": np.full(robots, np.nan), "gaps": np.full((robots, 3), self._period)}
+        return self._gatekeeper.new_state(robots) | pace | {"cycles": cycles}
 
     def step(self, state: State, robots: Array, samples: Samples) -> Verdict:
         signals = {k: np.full(len(samples), None) for k in ("evidence", "decision", "refusal")}
+        signals[PERIOD] = np.full(len(samples), self._period)
         verdict = Verdict(np.full((len(samples), self.subjects), UNDECIDED), signals)
         for row, robot in enumerate(robots.tolist()):
             has_frame = samples.values["image"][row] is not None
@@ -64,13 +69,24 @@ class CameraDetector:
                 _refuse(verdict, row, refusal)
         return verdict
 
+    def _pace(self, state: State, robot: int, t: float) -> float:
+        """The median of the last three gaps. Stamps in whole seconds hide it."""
+        gaps, gap = state["gaps"][robot], abs(t - state["last_t"][robot])
+        if not np.isnan(gap):
+            gaps[:] = gap, *gaps[:2]
+        state["last_t"][robot] = t
+        return max(sorted(gaps)[1] or min(self._period, 0.1), _SHORTEST_PERIOD)
+
     def _look(self, state: State, robot: int, samples: Samples, verdict: Verdict, row: int) -> Seen:
+        period = verdict.signals[PERIOD][row] = self._pace(state, robot, samples.t[row])
         try:
             frame = images.working(images.decode(samples.values["image"][row], self._size))
         except images.Unusable as problem:
             _refuse(verdict, row, problem.refusal)
             return Seen(hopeless=problem.refusal.reason)
-        found = self._gatekeeper.judge(state, robot, frame, not samples.steps[row])
+        found = self._gatekeeper.judge(
+            state, robot, frame, period if samples.steps[row] else np.inf
+        )
         verdict.codes[row, _PICTURE], verdict.codes[row, _STREAM] = found.code, 0
         if not found.fault:
             return Seen()

@@ -44,7 +44,6 @@ class Gatekeeper:
         self._namer, self.error = (
             served(k, model.weights, device) for k in ("namer", "autoencoder")
         )
-        self._fading = math.exp(-model.layout.period / _NAMING_SECONDS)
 
     def new_state(self, robots: int) -> State:
         return {
@@ -54,15 +53,17 @@ class Gatekeeper:
             "was_bad": np.zeros(robots, bool),
         }
 
-    def judge(self, state: State, robot: int, frame: Array, starts_run: bool) -> Finding:
+    def judge(self, state: State, robot: int, frame: Array, since: float) -> Finding:
+        """`since` is the seconds since the run's last frame: infinite for its first."""
         look, names, marks = texture.look(frame), state["names"][robot], state["marks"][robot]
-        if starts_run:
+        if since == math.inf:
             # The marks stay: a camera that froze during a break must not pass as fresh after it.
-            names[:] = state["repeats"][robot] = state["was_bad"][robot] = 0
+            state["repeats"][robot] = state["was_bad"][robot] = 0
         logits = self._namer(look.tiles).mean(0)
         score = float(odds_of_a_fault(logits))
         # The name follows the last few frames, or one that wavers would never be confirmed.
-        names[:] = self._fading * names + logits[1:] - logits[1:].max() if score > 0 else 0
+        fading = math.exp(-since / _NAMING_SECONDS)
+        names[:] = fading * names + logits[1:] - logits[1:].max() if score > 0 else 0
         name = 1 + int(names.argmax())
         if score > self._limits["scores"][name - 1]:
             code = name

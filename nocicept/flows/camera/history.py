@@ -63,7 +63,7 @@ def read(
         for row, fold in enumerate(folds):
             with suppress(images.Unusable):
                 frame = images.working(images.decode(every["image"][row], size))
-                if fault := gatekeeper.judge(gatekeeper.new_state(1), 0, frame, True).fault:
+                if fault := gatekeeper.judge(gatekeeper.new_state(1), 0, frame, np.inf).fault:
                     numbers, points = place.locate(
                         place.ends(every["pick"][row], every["place"][row])
                     )
