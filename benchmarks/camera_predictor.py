@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -73,7 +74,8 @@ def ablate(past, joints, mask=True, points=True, plan=True):
         views[:, :, view, layer] = 0
     if not points:
         views[:, :, 1:] = views[:, :, 0, 4:6] = 0
-    return past._replace(views=views, numbers=past.numbers if points else joints * plan)
+        past = past._replace(numbers=joints * plan, geometry=past.geometry._replace(cameras=None))
+    return past._replace(views=views)
 
 
 def ablations(deployment, taught, tested):
@@ -99,7 +101,23 @@ def ablations(deployment, taught, tested):
         show_own(name, sets[1][2], expit(np.polyval(trained.platt, logits)), trained.threshold)
 
 
+def sloppy_runs(seeds):
+    """This cell takes any speck for the cube, and aims with an error of its own."""
+    moves = cell.moves
+
+    def roughly(cube, plate, rng):
+        return moves(cube + rng.normal(0, 0.005, 2), plate + rng.normal(0, 0.013, 2), rng)
+
+    with mock.patch.multiple(cell, _LEAST_AREA=60, moves=roughly):
+        return cell_runs(seeds)
+
+
 def main():
+    with tempfile.TemporaryDirectory() as folder:
+        tests = [sloppy_runs(range(1160, 1200))]
+        as_shipped(
+            "sloppy cell", Path(folder, "a"), "", sloppy_runs(range(1000, 1160)), tests, True
+        )
     taught, tested = cell_runs(range(1000, 1160)), cell_runs(range(1160, 1200))
     failed = ~np.array([run.values["success"] for run in taught + tested], bool)
     print({k: failed[:, np.array(FAULTS_OF_A_RUN) == k].mean() for k in {*FAULTS_OF_A_RUN}})

@@ -286,6 +286,9 @@ class Cyclic(Protocol):
 
     cycle_timeout: float
 
+    def likely_healthy(self, model: Model, runs: Sequence[Samples]) -> list[Samples]:
+        """The parts of an unlabelled history with no plain fault, found without the detector."""
+
     def cycle_figures(
         self, samples: Samples, verdict: Verdict
     ) -> dict[str, dict[str, float | None]]:

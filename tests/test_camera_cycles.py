@@ -176,7 +176,9 @@ def test_a_late_decision_becomes_a_stop(tmp_path, monkeypatch):
 
 def test_an_unlabelled_history_trains_a_predictor(camera):
     evaluation = Evaluation(camera)
-    evaluation.on_healthy(cell_runs(range(600, 610)), quietly)
+    healthy = evaluation.on_cycles(cell_runs(range(600, 610)), quietly)
+    assert len(kept := np.concatenate([run.values["cycle"] for run in healthy])) >= 35
+    assert {FAULTS_OF_A_RUN[number] for number in kept} == {"normal"}
     figures = evaluation.cycle_figures()
     assert [figures[k]["cycles"] for k in ("healthy_frame", "blur", "noise")] == [50, 100, 100]
     assert figures["bad"]["failures_stopped"] >= 0.9

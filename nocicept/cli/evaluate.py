@@ -76,15 +76,13 @@ def command(
     headings = ["data", "method", *columns]
     used = [k for k in range(len(headings)) if any(row[k] != "-" for row in rows)]
     print_table([headings[k] for k in used], [[row[k] for k in used] for row in rows])
-    if confusion:
+    if confusion and confusion["matrix"]:
         _print_confusion(confusion)
     if cycles:
         print("\nDecisions against outcomes, by what the frame was found to be:\n")
         forms = _CYCLE_COLUMNS.values()
         rows = [[name, *(_cell(form, own) for form in forms)] for name, own in cycles.items()]
         print_table(["frame", *_CYCLE_COLUMNS], rows)
-        if cycles["bad"]["cycles"] and "labelled" not in figures:
-            print("\nThere are no labels, so any bad frames count as healthy in the tables above.")
 
 
 def _print_confusion(confusion: dict[str, Any]) -> None:

@@ -60,7 +60,7 @@ def evaluate(
     if any((run.labels != "normal").any() for run in given):
         evaluation.on_labelled(given, progress)
     else:
-        healthy = [run.samples for run in given]
+        healthy = evaluation.on_cycles([run.samples for run in given], progress)
         evaluation.on_healthy(healthy, lambda doing, _: progress(doing, 0))
         evaluation.with_faults(healthy, plan, progress)
     return evaluation
@@ -99,6 +99,24 @@ class Evaluation:
             ]
             self._score("labelled", run.samples, episodes)
 
+    def on_cycles(self, unlabelled: Sequence[Samples], progress: Progress) -> list[Samples]:
+        """Scores any cycles, and returns what is healthy: a cell's history has faults in it."""
+        flow = self._config.flow
+        if not isinstance(flow, Cyclic) or all(
+            each is None
+            for run in unlabelled
+            for each in run.values[self._config.flow.inputs[1].name]
+        ):
+            return list(unlabelled)
+        for done, run in enumerate(unlabelled):
+            progress("scoring cycles", done / len(unlabelled))
+            self._untouched.append(Scored(run, self._verdict(run)))
+        self._require_judged(*_joined(self._untouched))
+        healthy = flow.likely_healthy(self._model, unlabelled)
+        if left_out := sum(map(len, unlabelled)) - sum(map(len, healthy)):
+            _log.info("%d samples look faulty, so they count only for their cycles", left_out)
+        return healthy
+
     def on_healthy(self, healthy: Sequence[Samples], progress: Progress) -> None:
         for done, run in enumerate(healthy):
             progress("scoring healthy data", done / len(healthy))
@@ -107,7 +125,7 @@ class Evaluation:
     def with_faults(self, healthy: Sequence[Samples], plan: Plan, progress: Progress) -> None:
         rng = np.random.default_rng(plan.seed)
         kinds = plan.kinds or list(injection.testbed(self._config).fault_kinds)
-        for done, kind in enumerate(kinds):
+        for done, kind in enumerate(kinds if healthy else ()):
             placed = 0
             for run in list(healthy) * _MOST_PASSES:
                 if placed >= plan.faults and run is healthy[0]:
@@ -164,7 +182,7 @@ class Evaluation:
         flow, verdict = self._config.flow, self._verdict(run)
         if condition == HEALTHY:
             self._require_judged(run, verdict)
-        if self._cyclic and unfaulted is None:
+        if self._cyclic and condition == "labelled":
             self._untouched.append(Scored(run, verdict))
         methods = {OURS: verdict.codes[:, :1] if self._cyclic else verdict.codes}
         if isinstance(flow, Reconstructor):

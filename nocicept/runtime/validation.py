@@ -78,6 +78,7 @@ def try_settings(values: Values) -> Trial:
         healthy = datasets.healthy_parts(
             [r for r in _split.validation if (r.labels == "normal").all()]
         )
+        healthy = evaluation.on_cycles(healthy, quietly)
         evaluation.on_healthy(healthy, quietly)
         evaluation.on_labelled(faulty, quietly)
         if isinstance(config.flow, Testbed) and not faulty:

@@ -55,6 +55,13 @@ class CameraFlow:
 
         return CameraDetector(model, self._settings)
 
+    def likely_healthy(self, model: Model, runs: Sequence[Samples]) -> list[Samples]:
+        from nocicept.flows.camera import screening
+        from nocicept.operators.texture import Signs
+
+        usable, _ = screening.readable(runs, tuple(model.calibration["size"]))
+        return screening.clear_parts(usable, Signs(*model.calibration["gate"]["usual"]))
+
     def cycle_figures(
         self, samples: Samples, verdict: Verdict
     ) -> dict[str, dict[str, float | None]]:

@@ -37,16 +37,17 @@ def fit(
     device, rng = networks.device_named(settings.device), np.random.default_rng(settings.seed)
     views, numbers, failed, _, folds, *_ = history
     network = Predictor(numbers.shape[1])
-    network.centre[:] = torch.from_numpy(numbers.mean(0))
+    network.centre[:] = torch.from_numpy(usual_plan := numbers.mean(0))
     network.spread[:] = torch.from_numpy(numbers.std(0).clip(0.1 * numbers.std(0).max() + 1e-6))
     networks.placed(network, device)
 
     def loss() -> Tensor:
         rows = rng.integers(len(failed), size=_BATCH)
         masks = np.where(rng.random(_BATCH) < _WITHOUT_OWN_MASK, 0, -1)
-        seen = networks.tensor(views[rows, masks], device)
-        seen[:, 1:] = seen[:, 1:].flip([axis for axis in (3, 4) if rng.random() < 0.5])
-        logits = network(seen, networks.tensor(numbers[rows], device))
+        seen, planned = views[rows, masks], numbers[rows]
+        if history.geometry.cameras is not None:
+            _favour_close_ups(seen, planned, usual_plan, rng)
+        logits = network(networks.tensor(seen, device), networks.tensor(planned, device))
         right = networks.tensor(failed[rows], device)[:, None].expand_as(logits)
         losses = binary_cross_entropy_with_logits(logits, right, reduction="none")
         return (losses * networks.tensor(gate.may_learn(folds[rows]), device)).mean()
@@ -59,6 +60,16 @@ def fit(
     held_out = expit(slope * logits + intercept)
     threshold = threshold_for(held_out[failed], settings.failures_stopped)
     return TrainedPredictor(network, (slope, intercept), threshold, held_out)
+
+
+def _favour_close_ups(views: Array, numbers: Array, usual: Array, rng: np.random.Generator) -> None:
+    """Flips them, and often hides the rest, by which a cycle could be learnt by heart."""
+    for axis in (2, 3):
+        flipped = rng.random(views.shape[:2]) < 0.5
+        flipped[:, 0] = False
+        views[flipped] = np.flip(views[flipped], axis)
+    views[rng.random(len(views)) < 0.5, 0] = 0
+    numbers[rng.random(len(views)) < 0.5] = usual
 
 
 def platt(logits: Array, failed: Array) -> tuple[float, float]:

@@ -51,14 +51,19 @@ def _with_gate(
 ) -> Model:
     progress("checking the frames", 0)
     size = screening.usual_size(given)
-    healthy, doubtful, refused = screening.screen(given, labels, size)
+    usable, refused = screening.readable(
+        screening.only(given, [each == "normal" for each in labels]), size
+    )
     examples = {refusal.reason: refusal.detail for refusal in reversed(refused)}
-    if not size or len(refused) > sum(map(len, given)) / 2:
+    if not size or len(refused) > sum(map(len, usable)):
         raise InputError(f"most of the frames cannot be used: {refused[0].detail}")
     for reason, count in Counter(refusal.reason for refusal in refused).items():
         _log.warning("skipped %d frames: %s", count, examples[reason])
-    if (frames := sum(map(len, healthy))) < _LEAST_FRAMES:
-        left_out = f", after leaving out {doubtful} cycles that look bad" if doubtful else ""
+    healthy = screening.clear_parts(usable)
+    frames = sum(map(len, healthy))
+    doubtful = sum(map(len, usable)) - frames
+    if frames < _LEAST_FRAMES:
+        left_out = f", after leaving out {doubtful} that look bad" if doubtful else ""
         raise InputError(
             f"too little to train on: {frames} healthy frames{left_out}. Record at least "
             f"{_LEAST_FRAMES}; a few minutes of varied work is a good start"
@@ -71,7 +76,7 @@ def _with_gate(
         "cameras that they lack, so `replay` a long healthy recording before you page anyone."
     ]
     if doubtful:
-        notes.append(f"It left out {doubtful:,} cycles whose frames look blurred, noisy or dark.")
+        notes.append(f"It left out {doubtful:,} frames of cycles that look blurred, noisy or dark.")
     for code in np.flatnonzero(trained.worst > gate_training.HIGHEST_HEALTHY):
         notes.append(
             f"Some of these frames look like `{PICTURE_FAULTS[code]}` to a gate that has not seen "
