@@ -49,7 +49,7 @@ class Rivals:
     """Each flags what lies outside the range of 99.8% of the training frames."""
 
     def __init__(self, deployment, runs):
-        self._gatekeeper = Gatekeeper(deployment.model, "cpu")
+        self._gatekeeper = Gatekeeper(deployment.model, deployment.config.settings)
         seen = np.concatenate([self._measure(run) for run in runs])
         self._low, self._high = np.quantile(seen, [0.001, 0.999], axis=0)
 

@@ -81,7 +81,7 @@ def ablate(past, joints, mask=True, points=True, plan=True):
 def ablations(deployment, taught, tested):
     settings, sets = deployment.config.settings, []
     for given in (taught, tested):
-        gatekeeper, size = Gatekeeper(deployment.model, "cpu"), (640, 480)
+        gatekeeper, size = Gatekeeper(deployment.model, settings), (640, 480)
         rows = runs.join([run for fold in runs.deal(given, 3) for run in fold])
         past = history.read(given, gatekeeper, size, settings, lambda _: None)
         assert len(past.failed) == len(rows), "the gate let a bad frame through"

@@ -58,7 +58,7 @@ def teleop_site(trained_teleop, tmp_path):
 def trained_camera(tmp_path_factory):
     """As `trained`, from a healthy stream and the cell's unlabelled history."""
     folder = tmp_path_factory.mktemp("camera")
-    flow = camera_config(folder, settings="variations = 5000").flows["eyes"]
+    flow = camera_config(folder, settings="variations = 5000\nepochs = 14").flows["eyes"]
     healthy = write_simulated(flow, folder / "healthy.jsonl", 10, range(6))
     training.train(
         flow, [healthy, write_history(folder / "history.jsonl", cell_runs(range(24)))], quietly

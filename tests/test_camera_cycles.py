@@ -1,7 +1,7 @@
 """Cycles: joining their parts, one decision for each, and the predictor behind it."""
 
-import itertools
 import pickle
+import time
 from dataclasses import replace
 
 import cv2
@@ -15,7 +15,7 @@ from benchmarks.camera_data import CELL_SETTINGS, FAULTS_OF_A_RUN, cell_runs
 from benchmarks.workspace import camera_config
 from nocicept.connectors.outbox import Outbox
 from nocicept.contract import InputError, Outgoing, quietly
-from nocicept.flows.camera import cell, geometry, history, scene, simulator
+from nocicept.flows.camera import cell, geometry, history, images, scene, screening, simulator
 from nocicept.flows.camera.gatekeeper import Gatekeeper
 from nocicept.flows.camera.settings import Arm, CameraSettings
 from nocicept.operators import waypoints
@@ -88,8 +88,47 @@ def test_a_waiting_cycle_survives_a_checkpoint(camera):
 
 
 def test_a_stream_may_name_its_cycle_on_every_frame(camera):
-    sent = [each | {"cycle": k // 20 % 2} for k, each in enumerate(stream(film()[:80]))]
+    sent = [
+        each | {"cycle": k // 60 % 2}
+        for k, each in enumerate(stream(film() + film(1) + film(2)[:60]))
+    ]
     assert [each["cycle"] for each in answers(camera, *sent)[0]] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("seconds", [1.5, 20])
+def test_what_follows_a_decision_gets_no_second_one(camera, seconds):
+    frame, plan, outcome = cycle("normal")
+    later = {"t": plan["t"] + seconds}
+    for message in (
+        plan | later,
+        plan | outcome | later,
+        outcome | later | {"image": text(film()[0])},
+    ):
+        decisions, events, _ = answers(camera, frame, plan, message)
+        assert (reasons(decisions), events) == ([("continue", "healthy_frame")], [])
+
+
+def test_an_id_that_is_used_again_may_start_with_its_plan(camera):
+    sent = []
+    for start, (frame, plan, outcome) in ((0, cycle("blur")), (30, cycle("noise", False))):
+        sent += [
+            each | {"t": start + k, "cycle": 1} for k, each in enumerate((plan, frame, outcome))
+        ]
+    assert [each["decision"] for each in answers(camera, *sent)[0]] == ["continue", "stop"]
+
+
+def test_the_latest_frame_may_be_sent_again_to_start_a_cycle(camera):
+    sent = stream(film()[:10])
+    decisions, events, _ = answers(camera, *sent, sent[-1] | {"t": 1000.95, "cycle": 1})
+    assert (reasons(decisions), events) == ([("continue", "healthy_frame")], [])
+
+
+def test_a_night_of_good_work_is_healthy_and_a_dark_spell_is_not():
+    day, night, spell = (simulator.cycles(["normal"] * 20, seed) for seed in (1, 1, 1))
+    for run, rows in ((night, range(20)), (spell, range(8, 12))):
+        for row in rows:
+            run.values["image"][row] = images.encode(images.decode(run.values["image"][row]) // 3)
+    assert [len(run) for run in screening.clear_parts([night, day, spell])] == [20, 20, 16]
 
 
 def test_a_stop_stands_until_a_cycle_goes_on(camera):
@@ -114,6 +153,7 @@ def test_what_cannot_be_judged_is_stopped_with_the_reason(camera):
         (camera, [frame, plan | {"pick": [[0.1] * 6]}], "bad_plan"),
         (camera, [frame, plan | {"pick": [0.1] * 7}], "bad_plan"),
         (camera, [frame, plan | {"place": [[float("nan")] * 7]}], "bad_plan"),
+        (camera, [frame, plan | {"pick": np.degrees(plan["pick"]).tolist()}], "bad_plan"),
         (camera, [frame, plan | {"mask": "?"}], "corrupt_image"),
     ]:
         decisions, events, _ = answers(deployment, *sent)
@@ -165,13 +205,11 @@ def test_no_payload_raises_or_gets_a_second_decision(camera, junk):
     assert sum(each["cycle"] == frame["cycle"] for each in decisions) in (1, 1 + ("image" in junk))
 
 
-def test_a_late_decision_becomes_a_stop(tmp_path, monkeypatch):
-    clock = itertools.chain([100.0], itertools.repeat(110.0))
-    monkeypatch.setattr("nocicept.connectors.outbox.time.time", lambda: next(clock))
+def test_a_late_decision_becomes_a_stop(tmp_path):
     outbox = Outbox(tmp_path)
-    for received in (99, 101, 107):
-        outbox.add_outputs([Outgoing(str(received), b"continue", (5, b"stop"))], received)
-    assert outbox.take_outputs() == [("101", b"stop"), ("107", b"continue")]
+    for topic, age, again in (("recovered", 9, True), ("late", 9, False), ("fresh", 3, False)):
+        outbox.add_outputs([Outgoing(topic, b"continue", (5, b"stop"))], time.time() - age, again)
+    assert outbox.take_outputs() == [("late", b"stop"), ("fresh", b"continue")]
 
 
 def test_an_unlabelled_history_trains_a_predictor(camera):
@@ -196,7 +234,7 @@ def test_the_camera_is_found_from_the_masks(camera):
 def test_a_configured_camera_is_held_against_the_picks(camera, tmp_path):
     def read(text):
         own = camera_config(tmp_path, settings=text).flows["eyes"].settings
-        gatekeeper = Gatekeeper(camera.model, "cpu")
+        gatekeeper = Gatekeeper(camera.model, own)
         return history.read(cell_runs([0]), gatekeeper, (640, 480), own, lambda _: None)
 
     past = read(CELL_SETTINGS)

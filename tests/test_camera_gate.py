@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from textwrap import fill
 
 import cv2
 import numpy as np
@@ -58,11 +59,7 @@ def test_a_driver_that_goes_round_its_buffers_is_frozen(camera):
 
 
 def test_the_autoencoder_alone_can_raise_unknown(camera):
-    limits = camera.model.calibration["gate"] | {"scores": [1e9] * 5}
-    calibration = camera.model.calibration | {"gate": limits}
-    deaf = Deployment.of(
-        camera.config, type(camera.model)(**vars(camera.model) | {"calibration": calibration})
-    )
+    deaf = Deployment.of(camera.config.with_settings({"margin": 1000}), camera.model)
     squares = np.random.default_rng(0).choice([0, 255], (12, 16, 3)).repeat(40, 0).repeat(40, 1)
     sent = faulted(lambda frame: with_grain(squares, 2, int(frame.sum())))
     assert raised(answers(deaf, *sent)[1]) == [("unknown", None)]
@@ -75,10 +72,21 @@ def test_the_autoencoder_alone_can_raise_unknown(camera):
         lambda: [with_grain(film()[30], 1, seed) for seed in range(40)],
         lambda: [cv2.convertScaleAbs(frame, alpha=0.75) for frame in film()],
         lambda: [cv2.circle(frame.copy(), (400, 200), 60, (0, 220, 240), -1) for frame in film()],
+        lambda: [frame for frame in film()[:30] for _ in range(3)],
+        lambda: [np.hstack([frame[:, :250] // 10 * 6, frame[:, 250:]]) for frame in film()],
         lambda: [png(frame) for frame in film()[:40]],
         lambda: [images.encode(frame, 60) for frame in film()],
     ],
-    ids=["moving arm", "still scene", "dimmer", "new object", "PNG", "smaller JPEG"],
+    ids=[
+        "moving arm",
+        "still scene",
+        "dimmer",
+        "new object",
+        "polled fast",
+        "shadow",
+        "PNG",
+        "smaller JPEG",
+    ],
 )
 def test_healthy_frames_raise_nothing(camera, frames):
     assert answers(camera, *stream(frames())) == ([], [], [])
@@ -154,6 +162,17 @@ def test_frames_of_another_size_are_one_incident(camera):
     assert "is 320×240, and the model's 640×480" in firing["summary"]
 
 
+@pytest.mark.parametrize("spell", [lambda t: "data:image/jpeg;base64," + t, lambda t: fill(t, 76)])
+def test_base64_as_browsers_and_shells_write_it(camera, spell):
+    [decision], _, _ = answers(camera, {"t": 1, "cycle": 1, "image": spell(text(jpeg()))})
+    assert decision["reason"] == "healthy_frame"
+
+
+def test_margin_acts_without_training(camera):
+    deaf = Deployment.of(camera.config.with_settings({"margin": 1000}), camera.model)
+    assert not answers(deaf, *faulted(lambda frame: cv2.blur(frame, (40, 40))))[1]
+
+
 def test_a_padded_jpeg_is_read():
     padded = jpeg()[:-2] + bytes(20) + jpeg()[-2:]
     assert (images.decode(padded) == images.decode(jpeg())).all()
@@ -191,7 +210,7 @@ def test_the_export_computes_what_torch_does(camera):
 def test_a_real_wrist_camera(data, tmp_path):
     """The other three runs are the benchmark's."""
     runs, rng = wrist_runs(), np.random.default_rng(0)
-    flow = camera_config(tmp_path, settings="variations = 5000").flows["eyes"]
+    flow = camera_config(tmp_path, settings="variations = 5000\nepochs = 14").flows["eyes"]
     taught = write_runs(flow, tmp_path / "healthy.jsonl", [runs[k] for k in (0, 1, 3, 4)])
     training.train(flow, [taught], quietly)
     deployment, named, faults = Deployment.load(flow), 0, 0

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import time
 
 import cv2
 import psutil
@@ -93,7 +94,7 @@ def test_a_mistake_is_explained(eyes, settings, arguments, named):
 
 @pytest.fixture
 def both(site, eyes, broker):
-    hand_config(site, broker.port, free_port(), EYES)
+    hand_config(site, broker.port, free_port(), EYES + "cycle_timeout_seconds = 2")
     made = Service(site)
     yield made
     made.kill()
@@ -136,6 +137,15 @@ def test_a_stalled_camera_does_not_hold_up_the_hand(both, observer):
     lane_of(both).kill()
     assert both.process.wait(30) == 1
     assert "the process that runs flow eyes has died" in both.log()
+
+    observer.send([cycle("normal", which=k)[0] for k in range(3)], TOPIC)
+    time.sleep(2)
+    both.start()
+    eventually(lambda: len(observer.on("decisions")) == 5)
+    observer.send(cycle("normal", which=3)[:1], TOPIC)
+    eventually(lambda: len(observer.on("decisions")) == 6)
+    said = [each["reason"] for each in observer.on("decisions")[2:]]
+    assert said == ["late"] * 3 + ["healthy_frame"], "what waited in the broker is not fresh"
 
 
 def test_a_damaged_camera_model_stops_the_service(both):

@@ -5,8 +5,11 @@ samples of `arm.biased()`, a checkpoint after those with the incident standing, 
 spool.
 Each `teleop-*` one has a model with a user's label, a checkpoint taken 0.1 s into a fault, the
 `rest.jsonl` of that run, and the `alerts.jsonl` that it gave.
+Each `camera-*` one has a model with a predictor, and a checkpoint with the incident in
+`alerts.jsonl` standing and a blurred cycle waiting. `rest.jsonl` has its plan, and healthy frames.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -14,8 +17,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.workspace import teleop_config
+from benchmarks.workspace import camera_config, teleop_config
 from nocicept.connectors.embedded_broker import free_port
+from nocicept.connectors.spool import Spool
 from nocicept.runtime import recovery
 from tests import arm
 from tests.support import Service, eventually, lines, nocicept, raised
@@ -57,6 +61,30 @@ def test_a_teleop_service_carries_on(archive, site, broker, observer):
     for heard, event in zip(observer.on("alerts"), expected, strict=True):
         assert heard["t"] == pytest.approx(event["t"], abs=0.05)
         assert (heard["state"], heard["fault"]) == (event["state"], event["fault"])
+
+
+@pytest.mark.parametrize("archive", sorted(STORED.glob("camera-*")), ids=lambda path: path.name)
+def test_a_camera_service_carries_on(archive, site, broker, observer):
+    shutil.rmtree(site / "state")
+    shutil.unpack_archive(archive, site)
+    camera_config(site, broker.port, free_port(), "cycle_timeout_seconds = 600")
+    # The cycle has waited since the archive was made, so its plan goes into the spool of that day.
+    spool, rest = Spool(site / "state/lanes/eyes"), lines((site / "rest.jsonl").read_text())
+    sent = [(each["topic"], json.dumps(each["payload"]).encode()) for each in rest]
+    spool.append(sent, spool.last_received() + 1)
+    service, [firing] = Service(site), lines((site / "alerts.jsonl").read_text())
+    try:
+        service.start()
+        [resolved] = eventually(lambda: observer.on("alerts"))
+        assert service.metric("samples_total") == len(rest)
+        assert not service.metric("incidents_total"), "the cycle was stopped"
+    finally:
+        service.kill()
+    assert (resolved["id"], resolved["fault"], resolved["state"]) == (
+        firing["id"],
+        "blur",
+        "resolved",
+    )
 
 
 def test_a_half_written_checkpoint_is_dropped(stored):

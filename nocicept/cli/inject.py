@@ -40,4 +40,5 @@ def command(
     with progress_bar() as progress:
         runs = datasets.load(flow, deployment.model.layout, files, progress)
     count = injection.write_copy(deployment, runs, out, fault, channel, at, seconds, size)
-    say(f"wrote {out} with {fault} on {channel or 'the robot'} in {count} of {len(runs)} runs")
+    where = f" on {channel}" if channel else ""
+    say(f"wrote {out} with {fault}{where} in {count} of {len(runs)} runs")

@@ -20,6 +20,8 @@ from nocicept.connectors.spool import Spool
 _GATHER_SECONDS = 0.008
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = (0.25, 5.0)
+_BACKLOG_SECONDS = 1.0
+"""A backlog ends at the first lull after connecting, or after this long."""
 _MOST_A_BATCH = 1024
 _ALERTS_IN_FLIGHT = 20
 _log = logging.getLogger(__name__)
@@ -42,7 +44,8 @@ class Link:
         self._largest_batch = self._last_alert = 0
         self._in_flight: dict[int, int] = {}
         self._delivered: list[int] = []
-        self._stored_at = self._retry_at = 0.0
+        self._stored_at = self._retry_at = self._backlog_until = 0.0
+        self._heard_until = self._spool.last_received()
         self._retry_after, self._problem = _RETRY_SECONDS[0], ""
 
     def turn(self) -> float:
@@ -80,6 +83,7 @@ class Link:
             self._problem, self._retry_at = str(error), time.monotonic() + self._retry_after
             self._retry_after = min(2 * self._retry_after, _RETRY_SECONDS[1])
             return
+        self._backlog_until = time.monotonic() + _BACKLOG_SECONDS * bool(self._arrived)
         paho_tuning.tune(self._client)
         self._client.on_publish = self._on_publish
         self._in_flight, self._last_alert, self._largest_batch = {}, 0, 0
@@ -95,9 +99,15 @@ class Link:
             if client.loop_read() or len(arrived) == before:
                 break
             size += len(arrived[-1].payload)
+        received = time.time()
+        if arrived and time.monotonic() < self._backlog_until:
+            # The broker kept these while we were away, and they may be as old as our absence.
+            received = min(received, self._heard_until or received)
+        elif client:
+            self._backlog_until, self._heard_until = 0.0, received
         # An empty batch tells the dataflow the time, so that it notices silence.
         if arrived or time.monotonic() - self._stored_at > _TICK_SECONDS:
-            self._spool.append([pair for m in arrived if (pair := self._to_store(m))], time.time())
+            self._spool.append([pair for m in arrived if (pair := self._to_store(m))], received)
             self._stored_at = time.monotonic()
         count = len(arrived)
         if client and arrived:

@@ -32,7 +32,6 @@ class Outbox:
         self._alerts, self._outputs = (
             open_database(state_dir / "outbox.sqlite", _SCHEMA, FORMAT) for _ in range(2)
         )
-        self._opened = time.time()
         # Outputs are not worth waiting for the disk.
         self._outputs.execute("PRAGMA synchronous = NORMAL")
 
@@ -58,13 +57,13 @@ class Outbox:
             query = "UPDATE alerts SET delivered = 1 WHERE id = ?"
             self._alerts.executemany(query, [(each,) for each in ids])
 
-    def add_outputs(self, outputs: Sequence[Outgoing], received: float) -> None:
+    def add_outputs(self, outputs: Sequence[Outgoing], received: float, again: bool) -> None:
+        """`again` is for messages from before this start, which may have been answered."""
         now, rows = time.time(), []
         for topic, payload, if_late in outputs:
             if now - received < (if_late[0] if if_late else FRESH_SECONDS):
                 rows.append((topic, payload, now if if_late else received))
-            # What came before this start may have been answered already.
-            elif if_late and received > self._opened:
+            elif if_late and not again:
                 rows.append((topic, if_late[1], now))
         if rows:
             with self._outputs:

@@ -102,6 +102,9 @@ class Codec:
         present = {key: value for key, value in found.items() if value is not None}
         for each in self.inputs:
             if each.if_unreadable is not None and (key := self._keys[each.name]) in present:
+                if each.type is bytes and isinstance(text := present[key], str):
+                    # Browsers send a data URL, and the `base64` command breaks its lines.
+                    present[key] = "".join(text.rpartition("base64,")[2].split())
                 try:
                     present[key] = msgspec.convert(present[key], each.type, strict=False)
                 except msgspec.ValidationError:

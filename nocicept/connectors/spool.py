@@ -29,6 +29,10 @@ class Spool:
     def end(self) -> int:
         return self._database.execute("SELECT ifnull(max(id), 0) FROM batches").fetchone()[0]
 
+    def last_received(self) -> float | None:
+        query = "SELECT max(received) FROM batches WHERE length(messages) > 1"
+        return self._database.execute(query).fetchone()[0]
+
     def append(self, messages: list[tuple[str, bytes]], received: float) -> None:
         row = received, msgspec.msgpack.encode(messages)
         with self._database:

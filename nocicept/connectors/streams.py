@@ -32,7 +32,9 @@ class SpoolSource(
 
     def __init__(self, spool: Spool, stopping: Callable[[], bool]) -> None:
         self._spool, self._stopping = spool, stopping
-        self._position = 0
+        self._position, self._end_at_start = 0, spool.end()
+        self.recovering = False
+        """Whether the latest batches were in the spool before this start."""
         self._snapshots: list[int] = []
         self._stop_at: tuple[int, float] | None = None
         self._poll_at = 0.0
@@ -55,6 +57,7 @@ class SpoolSource(
                 raise StopIteration
         # Bytewax spins while it waits for `next_awake`, and this is its only input, so sleep here.
         time.sleep(max(0, self._poll_at - time.monotonic()))
+        self.recovering = self._position < self._end_at_start
         batches, self._position = self._spool.read(self._position, _BYTES_A_POLL)
         behind = batches and self._position < self._spool.end()
         self._poll_at = 0 if behind else time.monotonic() + _POLL_SECONDS

@@ -37,6 +37,25 @@ class Signs(NamedTuple):
     """Grain over the next coarser detail: 2 for noise, and about 1 or less for a surface."""
 
 
+class Usual(NamedTuple):
+    """The signs of healthy frames: three medians, and the edges for their light of the softest."""
+
+    light: float
+    edges: float
+    grain: float
+    least_contrast: float
+
+    @classmethod
+    def of(cls, signs: Array) -> "Usual":
+        light, edges, grain, _ = np.median(signs, 0).tolist()
+        return cls(light, edges, grain, float(np.quantile(contrast(signs), 0.05)))
+
+
+def contrast(signs: Array) -> Array:
+    """For rows of Signs."""
+    return signs[:, 1] / (signs[:, 0] + 1)
+
+
 class Look(NamedTuple):
     tiles: Array
     """(CHANNELS, rows, columns), as logarithms."""

@@ -174,7 +174,8 @@ def _runs_in(
     for robot in list(parts):
         joined = runs.join(parts.pop(robot))
         if isinstance(config.flow, Cyclic):
-            joined = cycles.gather(joined, [each.name for each in config.flow.inputs])
+            names = [each.name for each in config.flow.inputs]
+            joined = cycles.gather(joined, names, config.flow.cycle_timeout)
         found += [Run(intake.names[robot], r, r.values.pop("label")) for r in runs.split(joined)]
     return found
 

@@ -60,7 +60,7 @@ def drive(
             if report.events:
                 outbox.add_alerts(report.events)
             if report.outputs and report.received:
-                outbox.add_outputs(report.outputs, report.received)
+                outbox.add_outputs(report.outputs, report.received, source.recovering)
             tell(report._replace(scored=None, outputs=[]))
             for _, event in report.events:
                 _log.info("%s", event.headline())

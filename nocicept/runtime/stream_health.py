@@ -105,4 +105,7 @@ class StreamHealth:
         self._ledger.fire(robot, fault, diagnosis, "warning", times, (summary, evidence), origin)
 
     def _resolve(self, robot: str, fault: str) -> None:
-        self._ledger.resolve(robot, fault, self._now(robot), self._now(robot))
+        # A broker's backlog is stamped with the start of our absence.
+        standing = self._ledger.standing.get((robot, fault))
+        now = max(self._now(robot), standing.t) if standing and self.received else self._now(robot)
+        self._ledger.resolve(robot, fault, now, now)

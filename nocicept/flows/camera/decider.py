@@ -29,20 +29,27 @@ class Seen(NamedTuple):
 class Decider:
     """Its state is a robot's recent cycles. A cycle's `image` part is a Seen, as a plain tuple."""
 
-    def __init__(self, forecaster: Forecaster | None) -> None:
-        self._forecaster = forecaster
+    def __init__(self, forecaster: Forecaster | None, timeout: float) -> None:
+        self._forecaster, self._timeout = forecaster, timeout
 
     def hear(self, cycles: dict[str, Cycle], cycle_id: Any, t: float, parts: Parts) -> Answer:
         if cycle_id is None:
             return self._answer({"id": None, "parts": parts}, t, last_chance=True)
-        cycle = file_under(cycles, cycle_id, t, parts)
+        cycle = file_under(cycles, cycle_id, t, parts, self._timeout)
         if len(cycles) > _REMEMBERED:
             del cycles[next(iter(cycles))]
         return self._answer(cycle, t, last_chance=False)
 
     def time_out(self, cycles: dict[str, Cycle], cycle_id: Any, t: float) -> Answer:
         cycle = cycles.get(str(cycle_id))
-        return self._answer(cycle, t, last_chance=True) if cycle else (None, None)
+        if not cycle:
+            return None, None
+        parts = cycle["parts"]
+        if "image" not in parts and ("success" in parts or cycle["again"]):
+            # An outcome or a second plan, of a cycle that is over. No robot is waiting.
+            del cycles[str(cycle_id)]
+            return None, None
+        return self._answer(cycle, t, last_chance=True)
 
     def _answer(self, cycle: Cycle, t: float, last_chance: bool) -> Answer:
         parts, decision, refusal = cycle["parts"], None, None

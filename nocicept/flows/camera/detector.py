@@ -39,15 +39,16 @@ class CameraDetector:
 
     def __init__(self, model: Model, settings: CameraSettings) -> None:
         self.diagnoses = [Diagnosis(fault, None) for fault in FAULTS]
-        self._timeout, device = settings.cycle_timeout_seconds, settings.device
-        self._gatekeeper = Gatekeeper(model, device)
-        self._decider = Decider(model.calibration["predictor"] and Forecaster(model, device))
+        self._timeout = settings.cycle_timeout_seconds
+        self._gatekeeper = Gatekeeper(model, settings)
+        forecaster = model.calibration["predictor"] and Forecaster(model, settings.device)
+        self._decider = Decider(forecaster, self._timeout)
         self._period = model.layout.period
         self._size = tuple(model.calibration["size"])
-        self._usual = texture.Signs(*model.calibration["gate"]["usual"])
+        self._usual = texture.Usual(*model.calibration["gate"]["usual"])
         # So that no cycle waits for the compiler.
         blank = np.zeros((images.HEIGHT, images.WIDTH, 3), np.uint8)
-        self._gatekeeper.judge(self.new_state(1), 0, blank, np.inf)
+        self._gatekeeper.judge(self.new_state(1), 0, blank, 0.0, np.inf)
 
     def new_state(self, robots: int) -> State:
         cycles = np.fromiter(({} for _ in range(robots)), object)
@@ -78,14 +79,15 @@ class CameraDetector:
         return max(sorted(gaps)[1] or min(self._period, 0.1), _SHORTEST_PERIOD)
 
     def _look(self, state: State, robot: int, samples: Samples, verdict: Verdict, row: int) -> Seen:
-        period = verdict.signals[PERIOD][row] = self._pace(state, robot, samples.t[row])
+        t = samples.t[row].item()
+        period = verdict.signals[PERIOD][row] = self._pace(state, robot, t)
         try:
             frame = images.working(images.decode(samples.values["image"][row], self._size))
         except images.Unusable as problem:
             _refuse(verdict, row, problem.refusal)
             return Seen(hopeless=problem.refusal.reason)
         found = self._gatekeeper.judge(
-            state, robot, frame, period if samples.steps[row] else np.inf
+            state, robot, frame, t, period if samples.steps[row] else np.inf
         )
         verdict.codes[row, _PICTURE], verdict.codes[row, _STREAM] = found.code, 0
         if not found.fault:
@@ -102,14 +104,17 @@ class CameraDetector:
         if all(value is None for value in given.values()):
             return self._decider.time_out(cycles, cycle, t)
         parts = {name: given[name] for name in ("mask", "pick", "place") if given[name]}
+        if given["success"] is not None:
+            parts["success"] = given["success"]
         if seen:
             parts["image"] = tuple(seen)
-            if not samples.steps[row] and "image" in cycles.get(str(cycle), {}).get("parts", ()):
+            # A new run that goes back in time is another file, or a robot that has restarted.
+            known = cycles.get(str(cycle))
+            if not samples.steps[row] and known and known.get("decided") and t <= known["t"]:
                 del cycles[str(cycle)]
         # A frame that brings its own plan needs no id.
-        if parts if cycle is not None else "pick" in parts:
-            return self._decider.hear(cycles, cycle, t, parts)
-        return None, None
+        wanted = "pick" in parts if cycle is None else bool(parts)
+        return self._decider.hear(cycles, cycle, t, parts) if wanted else (None, None)
 
     def describe(
         self, samples: Samples, verdict: Verdict, row: int, subject: int

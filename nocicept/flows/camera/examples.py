@@ -15,6 +15,7 @@ from nocicept.operators.columns import columns
 
 _SHARES = np.array([0.36, 0.17, 0.08, 0.12, 0.22, 0.05])
 """Of harmless changes, then of each fault. The hard ones get more."""
+_DARK, _BLACK = 1 + PICTURE_FAULTS.index("dark"), 30
 _FROM_ONE_FRAME = 4
 
 
@@ -60,6 +61,8 @@ def _varied(frames: Array, source: int, seed: list[int]) -> list[_Row]:
             # More light and then less would be no fault at all.
             plain = name == "dark" or rng.random() < 0.6
             made = variations.FAULTS[name](rng)(frame if plain else changed)
+            # A frame with no light in it is dark, whatever took the light away.
+            code = _DARK if made.max() < _BLACK else code
         else:
             made, changed = changed, variations.harmless(frame, other, rng)
         if rng.random() < 0.85:

@@ -33,7 +33,7 @@ class CameraFlow:
     rest_seconds: ClassVar[float] = 2.0
     demo_faults: ClassVar[Sequence[str]] = _NAMED
     demo_seconds: ClassVar[float] = 8.0
-    demo_settings: ClassVar[Mapping[str, Any]] = {"variations": 3000}
+    demo_settings: ClassVar[Mapping[str, Any]] = {"variations": 3000, "epochs": 14}
     search_space: ClassVar[Mapping[str, Span]] = SEARCH_SPACE
 
     def __init__(self, settings: CameraSettings) -> None:
@@ -57,10 +57,10 @@ class CameraFlow:
 
     def likely_healthy(self, model: Model, runs: Sequence[Samples]) -> list[Samples]:
         from nocicept.flows.camera import screening
-        from nocicept.operators.texture import Signs
+        from nocicept.operators.texture import Usual
 
         usable, _ = screening.readable(runs, tuple(model.calibration["size"]))
-        return screening.clear_parts(usable, Signs(*model.calibration["gate"]["usual"]))
+        return screening.clear_parts(usable, Usual(*model.calibration["gate"]["usual"]))
 
     def cycle_figures(
         self, samples: Samples, verdict: Verdict

@@ -1,5 +1,6 @@
 """Says how likely a plan made from a bad frame is to fail."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,7 +37,14 @@ class Forecaster:
 
     def probability(self, half: Array, parts: Mapping[str, Any]) -> float:
         """`half` is the frame at half the working size."""
-        numbers, points = self._geometry.locate(self._geometry.ends(parts["pick"], parts["place"]))
+        ends, usual = (
+            self._geometry.ends(parts["pick"], parts["place"]),
+            self._fitted["largest_angle"],
+        )
+        if (largest := abs(ends).max()) > max(2 * usual, math.tau):
+            angles = f"an angle of {largest:.3g}, and those in training reach {usual:.3g}"
+            raise images.Unusable("bad_plan", f"a plan has {angles}")
+        numbers, points = self._geometry.locate(ends)
         sent = parts.get("mask") if self._fitted["takes_masks"] else None
         views = views_of(half, mask_for(half, sent, self._fitted["hsv_ranges"]), points)
         slope, intercept = self._fitted["platt"]

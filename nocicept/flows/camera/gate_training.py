@@ -12,17 +12,19 @@ from torch.nn.functional import cross_entropy
 from nocicept.contract import Array, Progress, Samples
 from nocicept.flows.camera import examples, networks
 from nocicept.flows.camera.examples import Examples
-from nocicept.flows.camera.gatekeeper import MARKS, mark_of, odds_of_a_fault
+from nocicept.flows.camera.gatekeeper import odds_of_a_fault
 from nocicept.flows.camera.settings import FAULTS, PICTURE_FAULTS, UNKNOWN, CameraSettings
-from nocicept.operators import gate, runs, texture
+from nocicept.operators import gate, repeats, runs, texture
 from nocicept.operators.descent import descend
 
 _MOST_FRAMES, _STRETCH = 3000, 100
-_BATCH, _PASSES = 64, 0.7
+_BATCH, _PASSES = 64, 1.2
 """The namer goes over its examples this often for each of the `epochs`."""
-_AUTOENCODER_STEPS_A_VARIATION = 0.08
-HIGHEST_HEALTHY = 3.0
+_AUTOENCODER_STEPS_A_VARIATION = 0.06
+HIGHEST_HEALTHY = 2.5
 """A held-out frame that scores over this is more likely a bad one in the recordings."""
+LEAST_REPEAT = 0.35
+"""For this many seconds a repeated frame is only the latest one, sent again."""
 _ERROR_MARGIN, _REPEATS_MARGIN = 2.0, 3
 
 
@@ -61,16 +63,16 @@ def fit(
             for k in range(UNKNOWN)
         ]
     )
-    thresholds = worst.clip(0, HIGHEST_HEALTHY) + settings.margin
+    healthy_scores = worst.clip(0, HIGHEST_HEALTHY)
     sample = made.tiles[: len(used) : 5].astype(np.float32)
-    usual = np.median([texture.signs(each) for each in sample], 0)
+    usual = texture.Usual.of(np.array([texture.signs(each) for each in sample]))
     limits = {
-        "scores": thresholds.tolist(),
+        "healthy_scores": healthy_scores.tolist(),
         "error": _ERROR_MARGIN * float(np.quantile(errors, 0.999)),
-        "repeats": _REPEATS_MARGIN * _most_repeats(made.tiles[: len(used)], used.steps),
-        "usual": usual.tolist(),
+        "repeats": max(LEAST_REPEAT, _REPEATS_MARGIN * _longest_repeat(made.tiles, used)),
+        "usual": list(usual),
     }
-    caught = float((scores > thresholds[names])[made.codes > 0].mean())
+    caught = float((scores > healthy_scores[names] + settings.margin)[made.codes > 0].mean())
     weights = networks.stored(namer, sample[0]) | networks.stored(autoencoder, made.thumbnails[0])
     return TrainedGate(weights, limits, worst, caught, len(used))
 
@@ -117,16 +119,14 @@ def _fit_autoencoder(
 
 
 def _lasting(scores: Array, fault: str, period: float) -> float:
-    """The highest score that holds for half as long as an incident takes."""
-    return float(minimum_filter1d(scores, -(-FAULTS[fault].samples_to_confirm(period) // 2)).max())
+    """The highest score that holds for as long as an incident takes."""
+    return float(minimum_filter1d(scores, FAULTS[fault].samples_to_confirm(period)).max())
 
 
-def _most_repeats(tiles: Array, steps: Array) -> int:
+def _longest_repeat(tiles: Array, used: Samples) -> float:
     """A publisher that outruns its camera, or a video codec, sends some healthy frames twice."""
-    marks: list[int] = []
-    most = repeats = 0
-    for mark, step in zip(map(mark_of, tiles), steps, strict=True):
-        marks = marks[-MARKS:] if step else []
-        repeats = repeats + 1 if mark in marks else 0
-        marks, most = marks if repeats else [*marks, mark], max(most, repeats)
-    return most
+    memory, longest = repeats.new_state(1)[0], 0.0
+    for own, t, step in zip(tiles, used.t.tolist(), used.steps, strict=False):
+        memory *= bool(step)
+        longest = max(longest, repeats.age(memory, own, t))
+    return longest

@@ -32,6 +32,7 @@ class History(NamedTuple):
     folds: Array
     geometry: Geometry
     hsv_ranges: list[HsvRange]
+    largest_angle: float
 
 
 def finished_cycles(given: Sequence[Samples]) -> list[Samples]:
@@ -63,7 +64,7 @@ def read(
         for row, fold in enumerate(folds):
             with suppress(images.Unusable):
                 frame = images.working(images.decode(every["image"][row], size))
-                if fault := gatekeeper.judge(gatekeeper.new_state(1), 0, frame, np.inf).fault:
+                if fault := gatekeeper.judge(gatekeeper.new_state(1), 0, frame, 0.0, np.inf).fault:
                     numbers, points = place.locate(
                         place.ends(every["pick"][row], every["place"][row])
                     )
@@ -72,7 +73,8 @@ def read(
                     yield views, numbers, not every["success"][row], fault, fold
 
     found = columns(rows(), len(folds), progress) or [np.zeros(0, int)] * 5
-    return History._make([*found, place, ranges])
+    angles = [abs(each) for plan in (*every["pick"], *every["place"]) for each in plan[-1]]
+    return History._make([*found, place, ranges, float(np.nanquantile([0, *angles], 0.99))])
 
 
 def _checked(

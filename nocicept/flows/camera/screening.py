@@ -12,13 +12,15 @@ import numpy as np
 
 from nocicept.contract import Array, Refusal, Samples
 from nocicept.flows.camera import images
-from nocicept.operators import texture
-from nocicept.operators.texture import Signs
+from nocicept.operators import runs, texture
+from nocicept.operators.texture import Usual
 
 Size = tuple[int, int]
 _MOST_GRAIN, _WHITE = 12.0, 1.4
-_LEAST_EDGES, _LEAST_LIGHT = 0.3, 0.5
-"""As shares of a clear frame's."""
+_OF_THE_SOFTEST, _OF_THE_SHARPEST = 0.6, 0.3
+"""The least contrast: as a share of trusted frames', or else of the cycles' own."""
+_LEAST_LIGHT = 0.5
+_NIGHT_CYCLES, _NIGHT_FAILURES = 15, 0.1
 _TRUSTED_FRAMES = 200
 
 
@@ -50,7 +52,7 @@ def only(given: Sequence[Samples], kept: Sequence[Array]) -> list[Samples]:
     return [run[rows].as_run() for run, rows in zip(given, kept, strict=True) if rows.any()]
 
 
-def clear_parts(given: Sequence[Samples], usual: Signs | None = None) -> list[Samples]:
+def clear_parts(given: Sequence[Samples], usual: Usual | None = None) -> list[Samples]:
     """Runs without cycles are trusted, and show what is `usual` if that is not known."""
     cycles = [np.flatnonzero([each is not None for each in run.values["cycle"]]) for run in given]
     frames = [run.values["image"] for run in given]
@@ -61,10 +63,13 @@ def clear_parts(given: Sequence[Samples], usual: Signs | None = None) -> list[Sa
         image for own, rows in zip(frames, cycles, strict=True) if not len(rows) for image in own
     ]
     if trusted and not usual:
-        usual = Signs(*np.median(_signs(trusted[:: 1 + len(trusted) // _TRUSTED_FRAMES]), 0))
-    verdicts = np.split(
-        _clear(_signs(suspects), usual), np.cumsum([len(rows) for rows in cycles])[:-1]
+        usual = Usual.of(_signs(trusted[:: 1 + len(trusted) // _TRUSTED_FRAMES]))
+    outcomes = np.concatenate(
+        [run.values["success"][rows] for run, rows in zip(given, cycles, strict=True)]
     )
+    failed = np.array([each is False for each in outcomes])
+    ends = np.cumsum([len(rows) for rows in cycles])
+    verdicts = np.split(_clear(_signs(suspects), failed, usual), ends[:-1])
     # The frames between two cycles stand or fall with both.
     kept = [
         np.interp(range(len(run)), rows, clear) == 1 if len(rows) else np.ones(len(run), bool)
@@ -78,12 +83,24 @@ def _signs(frames: Sequence[bytes]) -> Array:
     return np.array([texture.signs(look.tiles) for look in looks])
 
 
-def _clear(suspects: Array, usual: Signs | None) -> Array:
-    light, edges, grain, whiteness = suspects.T
+def _clear(suspects: Array, failed: Array, usual: Usual | None) -> Array:
+    light, _, grain, whiteness = suspects.T
     calm = (grain < max(_MOST_GRAIN, 2 * usual.grain if usual else 0)) | (whiteness < _WHITE)
     if not calm.any():
         # With nothing to compare, grain in every frame is the camera's nature.
         calm[:] = usual is None
-    best = np.quantile(edges[calm], 0.98) if calm.any() else 0
-    sharp = calm & (edges >= _LEAST_EDGES * max(best, usual.edges if usual else 0))
-    return sharp & (light >= _LEAST_LIGHT * np.median(light[sharp] if sharp.any() else light))
+    contrast = texture.contrast(suspects)
+    best = np.quantile(contrast[calm], 0.98) if calm.any() else 0
+    least = _OF_THE_SOFTEST * usual.least_contrast if usual else _OF_THE_SHARPEST * best
+    sharp = calm & (contrast >= least)
+    if not sharp.any():
+        return sharp
+    daylight = max(np.quantile(light[sharp], 0.75), usual.light if usual else 0)
+    dim = light[sharp] < _LEAST_LIGHT * daylight
+    for rows in runs.unchanging(dim):
+        # A long dim stretch in which the cell works as well as ever is its night.
+        if len(own := failed[sharp][rows]) >= _NIGHT_CYCLES and own.mean() <= _NIGHT_FAILURES:
+            dim[rows] = False
+    sharp[sharp] = ~dim
+    # Plain signs miss some faults, and a failure is one more reason for doubt.
+    return sharp & ~failed

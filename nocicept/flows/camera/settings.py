@@ -17,6 +17,8 @@ FAULTS = {
     # Something large and plain may just be passing.
     "occlusion": replace(_WARNING, confirm_seconds=1.0),
     "unknown": replace(_WARNING, confirm_seconds=1.0),
+    # It has already lasted for a while when the gate says so.
+    "frozen": replace(_WARNING, confirm_seconds=0.2),
     "predicted_failure": Fault("critical", confirm_seconds=0.0, clear_seconds=0.0),
     "bad_data": BAD_DATA,
 }
@@ -64,7 +66,7 @@ class CameraSettings(FlowSettings, frozen=True):
     arm: Arm | None = None
     camera: Camera | None = None
     device: Annotated[str, Meta(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
-    variations: Annotated[int, Meta(ge=1000, le=50_000)] = 12_000
+    variations: Annotated[int, Meta(ge=1000, le=50_000)] = 16_000
     epochs: Annotated[int, Meta(ge=1, le=200)] = 20
     learning_rate: Annotated[float, Meta(gt=0, le=0.1)] = 0.005
     seed: Annotated[int, Meta(ge=0)] = 0
@@ -75,8 +77,7 @@ class CameraSettings(FlowSettings, frozen=True):
 
 
 SEARCH_SPACE = {
-    "margin": Span(1.5, 5, logarithmic=False),
-    "variations": Span(4000, 24_000),
+    "variations": Span(6000, 30_000),
     "epochs": Span(8, 40),
     "learning_rate": Span(0.001, 0.02),
 }

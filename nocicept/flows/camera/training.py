@@ -16,6 +16,7 @@ from nocicept.flows.camera.settings import PICTURE_FAULTS, CameraSettings
 
 _LEAST_FRAMES = 50
 _LEAST_CYCLES, _LEAST_OF_EACH, _LEAST_OF_A_FAULT = 100, 20, 30
+_MOST_UNSEEN = 0.1
 _NO_PREDICTOR = "There is no predictor, so every cycle with a bad frame gets `stop`"
 _log = logging.getLogger(__name__)
 
@@ -59,7 +60,8 @@ def _with_gate(
         raise InputError(f"most of the frames cannot be used: {refused[0].detail}")
     for reason, count in Counter(refusal.reason for refusal in refused).items():
         _log.warning("skipped %d frames: %s", count, examples[reason])
-    healthy = screening.clear_parts(usable)
+    labelled = any((each != "normal").any() for each in labels)
+    healthy = usable if labelled else screening.clear_parts(usable)
     frames = sum(map(len, healthy))
     doubtful = sum(map(len, usable)) - frames
     if frames < _LEAST_FRAMES:
@@ -76,16 +78,18 @@ def _with_gate(
         "cameras that they lack, so `replay` a long healthy recording before you page anyone."
     ]
     if doubtful:
-        notes.append(f"It left out {doubtful:,} frames of cycles that look blurred, noisy or dark.")
+        notes.append(
+            f"It left out {doubtful:,} frames of cycles that failed, or that look blurred, noisy "
+            "or dark. A recording without `cycle` is taken whole."
+        )
     for code in np.flatnonzero(trained.worst > gate_training.HIGHEST_HEALTHY):
         notes.append(
             f"Some of these frames look like `{PICTURE_FAULTS[code]}` to a gate that has not seen "
             "their run. If they are bad, train without them; if not, record more runs like them."
         )
-    if repeats := trained.limits["repeats"]:
+    if (repeats := trained.limits["repeats"]) > gate_training.LEAST_REPEAT:
         notes.append(
-            f"Some healthy frames repeat exactly, so `frozen` takes {repeats * layout.period:.3g} "
-            "s longer to show."
+            f"Some healthy frames repeat exactly, so `frozen` takes {repeats:.3g} s to show."
         )
     return Model(
         layout, trained.weights, calibration, {"made_faults_caught": trained.caught}, notes
@@ -95,7 +99,7 @@ def _with_gate(
 def _with_predictor(
     model: Model, finished: Sequence[Samples], settings: CameraSettings, progress: Progress
 ) -> Model:
-    gatekeeper = Gatekeeper(model, settings.device)
+    gatekeeper = Gatekeeper(model, settings)
     size = model.calibration["size"]
     past = history.read(
         finished,
@@ -122,6 +126,7 @@ def _with_predictor(
         "hsv_ranges": past.hsv_ranges,
         "takes_masks": past.views.shape[1] > 1,
         "faults": faults,
+        "largest_angle": past.largest_angle,
         "platt": trained.platt,
         "threshold": trained.threshold,
     }
@@ -129,10 +134,16 @@ def _with_predictor(
     scores = {k: held_out[k] or 0.0 for k in ("f1", "failures_stopped", "needless_stops_avoided")}
     notes = [
         f"The predictor learnt from {cycles:,} cycles with a bad frame, of which {failures:,} "
-        f"failed. It judges {' and '.join(faults)}; any other bad frame gets `stop`. Stopping from "
+        f"failed. It judges {', '.join(faults)}; any other bad frame gets `stop`. Stopping from "
         f"a probability of {trained.threshold:.2g}, it stopped {scores['failures_stopped']:.0%} of "
         f"the held-out failures and let {scores['needless_stops_avoided']:.0%} of the rest go on."
     ]
+    every_failure = sum(each is False for run in finished for each in run.values["success"])
+    if (unseen := every_failure - failures) > _MOST_UNSEEN * every_failure:
+        notes.append(
+            f"{unseen:,} other cycles failed on frames that the gate passes, so their like will "
+            "get `continue`. If those frames are bad, label them, or train with more healthy ones."
+        )
     if past.geometry.cameras is None:
         notes.append(
             "It does not know where a plan points in the picture, so it misses more. Give "

@@ -66,13 +66,15 @@ def dark(rng: Generator, gain: float | None = None) -> Change:
 
 def occlusion(rng: Generator, share: float | None = None) -> Change:
     """Something plain over part of the lens, with a hard or a soft edge."""
-    cover = _shape(rng, share or _between(rng, 0.15, 0.95))
-    if softness := round(_sometimes(rng, 0.5, 5, 70)):
+    cover = _shape(rng, share or min(1.0, _between(rng, 0.15, 1.15)))
+    if softness := round(_sometimes(rng, 0.6, 8, 70)):
         cover = cv2.blur(cover, (softness, softness))
     grey = rng.choice([0, rng.uniform(0, 50), rng.uniform(0, 255)], p=[0.15, 0.3, 0.55])
     colour = grey * (1 + _sometimes(rng, 0.4, 0.05, 0.4) * rng.normal(size=3))
+    if rng.random() < 0.35:
+        colour = rng.uniform(0, 255, 3)
     shading = _sometimes(rng, 0.4, 0.02, 0.15) * rng.normal(size=(3, 3, 1))
-    patch, grain = _bytes(colour * (1 + shading)), _sometimes(rng, 0.65, 0.7, 8)
+    patch, grain = _bytes(colour * (1 + shading)), _sometimes(rng, 0.7, 0.7, 6)
     grey_grain = rng.random() < 0.4
     return lambda frame: _over(
         frame, _grainy(_like(frame, patch), grain, rng, 1, grey_grain), cover
@@ -80,8 +82,8 @@ def occlusion(rng: Generator, share: float | None = None) -> Change:
 
 
 def unknown(rng: Generator, _size: float | None = None) -> Change:
-    """Some faults that have no name: glare, a lost colour, a negative, or a torn frame."""
-    form, gain = rng.integers(4), rng.uniform(3.5, 10)
+    """Faults with no name: glare, fog, a lost colour, a negative, or a scrambled frame."""
+    form, gain = rng.integers(5), rng.uniform(3.5, 10)
     kept = rng.permutation([1, rng.choice([0, 1]), rng.uniform(0, 0.2)])
 
     def change(frame: Array) -> Array:
@@ -91,6 +93,8 @@ def unknown(rng: Generator, _size: float | None = None) -> Change:
             return cv2.transform(frame, np.diag(kept))
         if form == 2:
             return ~frame
+        if form == 3:
+            return cv2.convertScaleAbs(frame, alpha=1 / gain, beta=80 + 12 * gain)
         strips = np.array_split(frame, rng.integers(8, 30))
         moved = [np.roll(each, rng.integers(frame.shape[1]), 1) for each in strips]
         return np.concatenate([_bytes(each + rng.normal(0, 30, 3).astype("f")) for each in moved])
@@ -102,20 +106,24 @@ FAULTS = {each.__name__: each for each in (blur, noise, dark, occlusion, unknown
 
 
 def harmless(frame: Array, other: Array, rng: Generator) -> Array:
-    """Other light, another view, or new things in it. `other` is a second healthy frame."""
+    """Other light, a shadow, another view, or new things. `other` is a second healthy frame."""
     if rng.random() < 0.3:
         height, width = (np.array(frame.shape[:2]) * rng.uniform(0.75, 1)).astype(int)
         top, left = rng.integers(np.array(frame.shape[:2]) - (height, width), endpoint=True)
         frame = _like(frame, frame[top : top + height, left : left + width])
     if rng.random() < 0.25:
         recoloured = np.ascontiguousarray(other[::-1, :, rng.permutation(3)])
-        frame = _over(frame, recoloured, _shape(rng, _between(rng, 0.02, 0.5)))
+        frame = _over(frame, recoloured, _shape(rng, _between(rng, 0.02, 0.2)))
     for _ in range(rng.integers(1, 4) if rng.random() < 0.3 else 0):
         patterned = rng.random() < 0.5
         paint = rng.uniform(0, 255, 3) * rng.choice([0.1, 1], p=[0.2, 0.8])
         pattern = rng.normal(0, rng.uniform(10, 60), (*rng.integers(20, 120, 2), 1))
         thing = _grainy(_like(frame, _bytes(paint + patterned * pattern)), rng.uniform(0, 2), rng)
         frame = _over(frame, thing, _shape(rng, _between(rng, 0.003, 0.25 if patterned else 0.1)))
+    if rng.random() < 0.25:
+        softness = round(_between(rng, 2, 120))
+        patch = cv2.blur(_shape(rng, rng.uniform(0.05, 0.6)), (softness, softness))
+        frame = _over(frame, cv2.convertScaleAbs(frame, alpha=_between(rng, 0.45, 1.8)), patch)
     if rng.random() < 0.15:
         frame = _smeared(frame, round(rng.uniform(2, 9)), rng.uniform(0, np.pi))
     gains = _between(rng, 0.62, 1.7) * rng.uniform(0.93, 1.07, 3)

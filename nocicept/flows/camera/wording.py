@@ -3,7 +3,7 @@
 from typing import Any
 
 from nocicept.flows.camera.decider import Decision
-from nocicept.operators.texture import Signs
+from nocicept.operators.texture import Signs, Usual
 
 _PICTURES = {
     "blur": "Frames are blurred: edges have {edges:.0%} of their usual strength. Check the focus, "
@@ -28,7 +28,7 @@ _STOPS = {
 }
 
 
-def of_picture(fault: str, signs: Signs, usual: Signs, score: float) -> tuple[str, dict[str, Any]]:
+def of_picture(fault: str, signs: Signs, usual: Usual, score: float) -> tuple[str, dict[str, Any]]:
     shares = {
         name: round(getattr(signs, name) / max(getattr(usual, name), 0.1), 3)
         for name in ("light", "edges", "grain")
