@@ -30,7 +30,9 @@ def cycles(faults: Sequence[str], seed: int) -> Samples:
         things, colour = scene.scatter(rng), int(rng.integers(3))
         frame = stage.photograph(things, gain=rng.uniform(0.9, 1.1))
         image = images.encode(_with_fault(frame, fault, rng), _QUALITY)
-        planned = cell.plan(images.decode(image), colour, rng)
+        # The cell has its own decoder, so its outcomes do not depend on ours.
+        seen = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR)
+        planned = cell.plan(np.asarray(seen), colour, rng)
         rows.append(
             {
                 "image": image,
