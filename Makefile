@@ -21,6 +21,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.hand_detection
+	$(BIN)/python -m benchmarks.hand_wear
 	$(BIN)/python -m benchmarks.camera_gate
 	$(BIN)/python -m benchmarks.camera_predictor
 	$(BIN)/python -m benchmarks.camera_cost

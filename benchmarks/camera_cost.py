@@ -40,7 +40,7 @@ def compare(name, deployment, run, rows, plans="together", rounds=5):
     ours, peer = [], []
     for _ in range(rounds):
         monitor, began = Monitor(deployment, None), time.process_time()
-        decisions = sum(len(monitor.on_batch([[batch]])[0][0].outputs) for batch in batches)
+        decisions = sum(len(monitor.score([batch]).outputs) for batch in batches)
         ours.append(time.process_time() - began)
         assert decisions == len(frames)
         began = time.process_time()

@@ -198,6 +198,9 @@ class Report(NamedTuple):
     robots: int
     received: float | None
     """When the oldest of the batches arrived."""
+    version: str
+    in_shadow: bool = False
+    """From a candidate model, whose incidents are counted but never published."""
 
 
 class Output(NamedTuple):
@@ -245,6 +248,24 @@ class Detector(Protocol):
 
     def outputs(self, samples: Samples, verdict: Verdict, standing: Array) -> list[Output]:
         """Messages for machines. `standing` has the codes of the open incidents at each row."""
+
+
+@runtime_checkable
+class Successor(Protocol):
+    """What a detector adds to keep a fault in mind when it replaces another model's."""
+
+    def take_over(self, state: State, robot: int, before: State, standing: Array) -> None:
+        """`before` is the robot's old state, and `standing` its subjects' codes."""
+
+
+@runtime_checkable
+class Individual(Protocol):
+    """What a detector adds if it knows robots apart."""
+
+    learnt: Sequence[str]
+    """The arrays of its state that a rollback brings back."""
+
+    def enrol(self, state: State, robot: int, name: str) -> None: ...
 
 
 class Flow(Protocol):
@@ -302,6 +323,23 @@ class Heavy(Protocol):
     demo_seconds: ClassVar[float]
     """The length of the runs that `demo` trains it on."""
     demo_settings: ClassVar[Mapping[str, Any]]
+
+
+class Adapted(NamedTuple):
+    model: Model
+    samples: int
+    table: list[list[str]]
+    """What it does to the errors, under a row of headings."""
+
+
+@runtime_checkable
+class Adaptable(Protocol):
+    """What a flow adds to work with `adapt`. The new model must differ for that robot alone."""
+
+    def adapt(
+        self, model: Model, robot: str, runs: Sequence[Samples], only_latest: bool
+    ) -> Adapted:
+        """With `only_latest`, the runs may begin before the robot changed."""
 
 
 class Span(NamedTuple):

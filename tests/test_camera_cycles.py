@@ -61,7 +61,7 @@ def test_a_healthy_frame_does_not_wait_and_a_bad_one_times_out(camera):
     monitor, (healthy, *_), (bad, plan, _) = Monitor(camera, None), cycle("normal"), cycle("blur")
 
     def at(received, *payloads):
-        return reasons(decisions_in(monitor.on_batch([[batch(payloads, received)]])[0]))
+        return reasons(decisions_in([monitor.score([batch(payloads, received)])]))
 
     assert at(100, healthy, bad) == [("continue", "healthy_frame")]
     assert at(104.9) == []
@@ -74,13 +74,13 @@ def test_a_healthy_frame_does_not_wait_and_a_bad_one_times_out(camera):
 def test_a_waiting_cycle_survives_a_checkpoint(camera):
     frame, plan, _ = cycle("blur")
     monitor = Monitor(camera, None)
-    monitor.on_batch(
-        [[batch([frame, frame | {"cycle": "lost", "image": cycle("noise")[0]["image"]}], 100)]]
+    monitor.score(
+        [batch([frame, frame | {"cycle": "lost", "image": cycle("noise")[0]["image"]}], 100)]
     )
     saved = monitor.snapshot()
-    monitor.on_batch([[batch([plan], 101)]])
+    monitor.score([batch([plan], 101)])
     assert b"nocicept" not in pickle.dumps(saved), "a class of ours is in the checkpoint"
-    reports, _ = Monitor(camera, saved).on_batch([[batch([plan], 101), batch([], 106)]])
+    reports = [Monitor(camera, saved).score([batch([plan], 101), batch([], 106)])]
     assert reasons(decisions_in(reports)) == [
         ("continue", "likely_to_succeed"),
         ("stop", "no_plan"),
@@ -164,9 +164,9 @@ def test_what_cannot_be_judged_is_stopped_with_the_reason(camera):
 def test_waiting_cycles_are_bounded(camera):
     _, plan, _ = cycle("blur")
     monitor = Monitor(camera, None)
-    reports, _ = monitor.on_batch([[batch([plan | {"cycle": k} for k in range(1000)], 100)]])
+    reports = [monitor.score([batch([plan | {"cycle": k} for k in range(1000)], 100)])]
     assert len(monitor.snapshot()["state"]["cycles"][0]) <= 128
-    reports += monitor.on_batch([[batch([], 200)]])[0]
+    reports.append(monitor.score([batch([], 200)]))
     assert [each["cycle"] for each in decisions_in(reports)] == list(range(1000))
 
 
@@ -200,7 +200,7 @@ _JUNK = st.recursive(
 def test_no_payload_raises_or_gets_a_second_decision(camera, junk):
     frame, plan, _ = cycle("blur")
     sent = batch([frame, plan | junk], 100), batch([], 200)
-    decisions = decisions_in(Monitor(camera, None).on_batch([list(sent)])[0])
+    decisions = decisions_in([Monitor(camera, None).score(list(sent))])
     assert decisions[0]["decision"] in ("continue", "stop")
     assert sum(each["cycle"] == frame["cycle"] for each in decisions) in (1, 1 + ("image" in junk))
 

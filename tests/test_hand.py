@@ -21,7 +21,7 @@ def train_on(folder, *runs):
 
 
 @pytest.mark.parametrize(
-    "kind", ["bias", "distortion", "bit_flips", "delay", "loss", "stuck", "drift", "bias+loss"]
+    "kind", ["bias", "distortion", "bit_flips", "delay", "loss", "stuck", "ramp", "bias+loss"]
 )
 def test_each_fault_is_one_incident_on_its_joint(deployment, kind):
     planned, rows = arm.commands(20, seed=51), slice(300, 600)

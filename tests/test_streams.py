@@ -163,7 +163,7 @@ def test_batching_and_resuming_change_nothing(deployment, cuts):
     saved, reports = None, []
     for start, stop in itertools.pairwise(edges):
         monitor = Monitor(deployment, saved and pickle.loads(saved))
-        reports += monitor.on_batch([[Batch(stream[start:stop], None)]])[0]
+        reports.append(monitor.score([Batch(stream[start:stop], None)]))
         saved = pickle.dumps(monitor.snapshot())
     assert events_in(reports) == alerts(deployment, payloads)
     assert not any("nocicept" in str(argument) for _, argument, _ in pickletools.genops(saved))
@@ -181,7 +181,7 @@ def test_no_payload_raises_or_poisons_the_state(deployment, spoilers):
     for row, each in enumerate(spoilers, 40):
         payloads[row] = payloads[row] | each if isinstance(each, dict) else each
     monitor = Monitor(deployment, None)
-    [report], _ = monitor.on_batch([[Batch(messages(payloads), None)]])
+    report = monitor.score([Batch(messages(payloads), None)])
     json.dumps(events_in([report]), allow_nan=False)
     for array in monitor.snapshot()["state"].values():
         for column in [array[name] for name in array.dtype.names or ()] or [array]:

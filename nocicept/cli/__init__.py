@@ -7,6 +7,7 @@ import sys
 import typer
 
 from nocicept.cli import (
+    adapt,
     check,
     demo,
     evaluate,
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (demo, check, record, train, tune, evaluate, inject, replay, publish, run):
+for verb in (demo, check, record, train, tune, evaluate, inject, replay, publish, run, adapt):
     app.command(verb.__name__.rpartition(".")[2])(verb.command)
 app.add_typer(models.app, name="models")
 

@@ -46,6 +46,9 @@ def command(
     size: Size = None,
     seconds: FaultSeconds = None,
     version: Version = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Score this one too, side by side.")
+    ] = None,
     as_json: AsJson = False,
     config_file: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
@@ -55,17 +58,42 @@ def command(
     from nocicept.runtime.deployment import Deployment
 
     flow, files = config.load(config_file, name).flows[name], recordings.find(paths)
-    deployment = Deployment.load(flow, version)
-    with progress_bar() as progress:
-        runs = datasets.load(flow, deployment.model.layout, files, progress)
-        plan = evaluation.Plan(faults or (), size, seconds)
-        done = evaluation.evaluate(deployment, runs, plan, progress)
-    figures, confusion = done.figures(), done.confusion.figures() if done.confusion else None
-    cycles = done.cycle_figures()
+    plan, scores = evaluation.Plan(faults or (), size, seconds), list[dict[str, Any]]()
+    for deployment in [
+        Deployment.load(flow, each) for each in (version, against)[: 1 + bool(against)]
+    ]:
+        with progress_bar() as progress:
+            runs = datasets.load(flow, deployment.model.layout, files, progress)
+            done = evaluation.evaluate(deployment, runs, plan, progress)
+        confusion = done.confusion and done.confusion.figures()
+        found = {"results": done.figures(), "confusion": confusion, "cycles": done.cycle_figures()}
+        scores.append({"flow": name, "model": deployment.version} | found)
     if as_json:
-        about = {"flow": name, "model": deployment.version}
-        print(json.dumps(about | {"results": figures, "confusion": confusion, "cycles": cycles}))
-        return
+        print(json.dumps(scores[0] | ({"against": scores[1]} if against else {})))
+    elif against:
+        _print_tables(*_side_by_side(scores), None)
+    else:
+        _print_tables(scores[0]["results"], scores[0]["cycles"], scores[0]["confusion"])
+
+
+def _side_by_side(scores: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
+    from nocicept.runtime.evaluation import OURS
+
+    figures = {
+        condition: {
+            each["model"]: each["results"][condition][OURS]
+            for each in scores
+            if condition in each["results"]
+        }
+        for condition in scores[0]["results"]
+    }
+    cycles = {f"{k}, {each['model']}": own for each in scores for k, own in each["cycles"].items()}
+    return figures, dict(sorted(cycles.items()))
+
+
+def _print_tables(
+    figures: dict[str, Any], cycles: dict[str, Any], confusion: dict[str, Any] | None
+) -> None:
     # The matrix says all that the per-sample figures would.
     columns = {k: form for k, form in _COLUMNS.items() if not (confusion and k in _PER_SAMPLE)}
     rows = [

@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from nocicept.cli.common import DEFAULT_CONFIG, AsJson, ConfigFile, FlowName, print_table
-from nocicept.contract import InputError
+from nocicept.contract import InputError, printable
 
 if TYPE_CHECKING:
     from nocicept.runtime.config import Config, FlowConfig
@@ -21,13 +21,14 @@ def list_versions(name: AnyFlow = None, config_file: ConfigFile = DEFAULT_CONFIG
     """List the versions."""
     rows = []
     for flow in _load(config_file, name).flows.values():
+        roles = {flow.store.active(): "active", flow.store.shadow(): "shadow"}
         for version in flow.store.versions():
             try:
                 manifest, _ = flow.store.load(version)
                 facts = [manifest.created, f"{manifest.data.samples:,}", str(manifest.layout)]
             except InputError:
                 facts = ["damaged"]
-            rows.append([flow.name, version, "active" * (version == flow.store.active()), *facts])
+            rows.append([flow.name, version, roles.get(version, ""), *facts])
         if not flow.store.versions():
             rows.append([flow.name, "none"])
     print_table(["flow", "version", "", "trained", "samples", "stream"], rows)
@@ -50,11 +51,48 @@ def show(
 
 
 @app.command()
-def promote(name: FlowName, version: str, config_file: ConfigFile = DEFAULT_CONFIG) -> None:
-    """Make a version the active one."""
+def promote(
+    name: FlowName,
+    version: str,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it does not fit the stream.")
+    ] = False,
+    config_file: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Make a version the active one. A running service takes it up at once."""
+    from nocicept.runtime import recent
+    from nocicept.runtime.deployment import Deployment
+
+    flow = _load(config_file, name).flows[name]
+    candidate = Deployment.load(flow, version)
+    if not force:
+        recent.require_fit(candidate)
+    flow.store.promote(version)
+    print(f"{name} {version} is active.")
+
+
+@app.command()
+def rollback(name: FlowName, config_file: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Go back to the version that was active before, and to what each robot had learnt under it."""
     store = _load(config_file, name).flows[name].store
-    store.promote(store.resolve(version))
-    print(f"{name} {version} is active. A running service takes it up when it restarts.")
+    store.rollback()
+    print(f"{name} {store.active()} is active.")
+
+
+@app.command()
+def shadow(
+    name: FlowName,
+    version: Annotated[str, typer.Argument(help="A version, or `off`.")],
+    config_file: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Run a candidate beside the active version. Its incidents are only logged and counted."""
+    store = _load(config_file, name).flows[name].store
+    if version == store.resolve(None):
+        raise InputError(f"{version} is the active version of {name}. Name another")
+    if version != "off":
+        store.load(store.resolve(version))
+    store.set_shadow(None if version == "off" else version)
+    print(f"{name} has {store.shadow() or 'no version'} in shadow.")
 
 
 def describe(flow: "FlowConfig", version: str) -> None:
@@ -64,6 +102,8 @@ def describe(flow: "FlowConfig", version: str) -> None:
     print(f"  trained   {manifest.created}")
     print(f"  stream    {manifest.layout}")
     print(f"  data      {data.samples:,} samples in {data.runs} runs, sha256 {data.sha256[:16]}")
+    if manifest.lineage:
+        print(f"  adapted   {printable(', '.join(manifest.lineage.robots))}")
     settings = (f"{key} = {value}" for key, value in manifest.settings.items() if value is not None)
     print(f"  settings  {', '.join(settings)}")
     print(f"  scores    {', '.join(f'{k} = {v:.3g}' for k, v in manifest.scores.items())}\n")

@@ -36,10 +36,19 @@ class Metrics:
         self._lag = declare(Gauge, "lag_seconds", "From receipt to verdict.", "flow")
         connected = declare(Gauge, "broker_connected", "1 while subscribed.")
         connected.set_function(lambda: all(self._connected.values()))
-        active = declare(Gauge, "model_info", "The model in use.", "flow", "version")
-        for flow, version in models.items():
+        self._in_shadow = declare(
+            Counter,
+            "shadow_incidents",
+            "Incidents that a candidate would have raised.",
+            "flow",
+            "robot",
+            "fault",
+            "channel",
+            "version",
+        )
+        self._models = dict(models)
+        for flow in models:
             self._samples.labels(flow)
-            active.labels(flow, version).set(1)
         self.registry.register(self)
 
     def set_connected(self, flows: Iterable[str], connected: bool) -> None:
@@ -47,11 +56,20 @@ class Metrics:
 
     def observe(self, report: Report) -> None:
         flow, self._last_reports[report.flow] = report.flow, time.monotonic()
+        fired = [
+            (flow, e.robot, e.fault, e.channel or "")
+            for _, e in report.events
+            if e.state == "firing"
+        ]
+        if report.in_shadow:
+            for labels in fired:
+                self._in_shadow.labels(*labels, report.version).inc()
+            return
+        self._models[flow] = report.version
         for reason, count in report.rejected.items():
             self._rejected.labels(flow, reason).inc(count)
-        for _, event in report.events:
-            if event.state == "firing":
-                self._incidents.labels(flow, event.robot, event.fault, event.channel or "").inc()
+        for labels in fired:
+            self._incidents.labels(*labels).inc()
         if report.standing is not None:
             self._standing[flow] = [
                 (flow, each.robot, each.fault, each.channel or "", each.severity)
@@ -67,6 +85,12 @@ class Metrics:
         for standing in list(self._standing.values()):
             for values in dict.fromkeys(standing):
                 family.add_metric(values, 1)
+        yield family
+        family = GaugeMetricFamily(
+            "nocicept_model_info", "The model in use.", labels=["flow", "version"]
+        )
+        for values in list(self._models.items()):
+            family.add_metric(values, 1)
         yield family
 
     def healthy(self) -> bool:

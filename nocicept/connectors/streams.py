@@ -30,8 +30,8 @@ class SpoolSource(
     Once `stopping` is true it drains briefly and ends, which makes Bytewax take a last checkpoint.
     """
 
-    def __init__(self, spool: Spool, stopping: Callable[[], bool]) -> None:
-        self._spool, self._stopping = spool, stopping
+    def __init__(self, spool: Spool, stopping: Callable[[], bool], kept_seconds: float) -> None:
+        self._spool, self._stopping, self._kept_seconds = spool, stopping, kept_seconds
         self._position, self._end_at_start = 0, spool.end()
         self.recovering = False
         """Whether the latest batches were in the spool before this start."""
@@ -50,7 +50,7 @@ class SpoolSource(
     def next_batch(self) -> list[list[Batch]]:
         if len(self._snapshots) > 1:
             # Bytewax polls again only when a snapshot is durable. One more is kept in hand.
-            self._spool.trim(self._snapshots.pop(0))
+            self._spool.trim(self._snapshots.pop(0), self._kept_seconds)
         if self._stopping():
             self._stop_at = self._stop_at or (self._spool.end(), time.monotonic() + _DRAIN_SECONDS)
             if self._position >= self._stop_at[0] or time.monotonic() > self._stop_at[1]:

@@ -1,12 +1,16 @@
-"""One flow's versions: `vN/manifest.json`, `vN/weights.safetensors`, and the file `active`.
+"""One flow's versions: `vN/manifest.json`, `vN/weights.safetensors`, and two pointers.
 
-A version appears whole, by one rename, and is never written again.
+A version appears whole, by one rename, and is never written again. `active` has the versions that
+were promoted, the latest first, and `shadow` a candidate's. Each changes by one rename too.
 """
 
+import fcntl
 import hashlib
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -28,6 +32,14 @@ class TrainingData(msgspec.Struct):
     runs: int
 
 
+class Lineage(msgspec.Struct):
+    """Tells which robots two versions treat alike."""
+
+    trained: str
+    robots: dict[str, str] = {}
+    """Each adapted robot's own mark, in place of `trained`."""
+
+
 class Manifest(msgspec.Struct):
     format: int
     kind: str
@@ -38,6 +50,8 @@ class Manifest(msgspec.Struct):
     scores: dict[str, float]
     notes: list[str]
     calibration: dict[str, Any]
+    lineage: Lineage | None = None
+    """For a version that `adapt` made."""
 
 
 class ModelStore:
@@ -50,10 +64,17 @@ class ModelStore:
 
     def active(self) -> str | None:
         """The first version, until another is promoted."""
-        pointer = self._folder / "active"
-        if pointer.exists():
-            return pointer.read_text(errors="replace").strip()
-        return next(iter(self.versions()), None)
+        return next(iter(self._promoted()), None)
+
+    def previous(self) -> str:
+        """The version that was active before this one."""
+        self.resolve(None)
+        if len(promoted := self._promoted()) < 2:
+            raise InputError(f"flow {self._flow} has had no model before {promoted[0]}")
+        return promoted[1]
+
+    def shadow(self) -> str | None:
+        return next((each for each in self._read("shadow") if each != self.active()), None)
 
     def resolve(self, version: str | None) -> str:
         """The version named, or else the active one."""
@@ -67,16 +88,27 @@ class ModelStore:
             raise InputError(f"{self._folder} has no model {version}, only {', '.join(known)}")
         return str(version)
 
-    def add(self, kind: str, model: Model, settings: dict[str, Any], data: TrainingData) -> str:
+    def add(
+        self,
+        kind: str,
+        model: Model,
+        settings: dict[str, Any],
+        data: TrainingData,
+        lineage: Lineage | None = None,
+    ) -> str:
         created = datetime.now(UTC).isoformat(timespec="seconds")
         described = model.scores, model.notes, model.calibration
-        manifest = Manifest(FORMAT, kind, created, model.layout, settings, data, *described)
+        manifest = Manifest(
+            FORMAT, kind, created, model.layout, settings, data, *described, lineage
+        )
         text = msgspec.json.format(msgspec.json.encode(manifest))
         weights = safetensors.numpy.save(
             {k: np.require(v, None, "C") for k, v in model.weights.items()}
         )
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".new-", dir=self._folder) as scratch:
+        with (
+            self._locked(),
+            tempfile.TemporaryDirectory(prefix=".new-", dir=self._folder) as scratch,
+        ):
             staged = Path(scratch, "version")
             staged.mkdir()
             files = {_MANIFEST: text, _WEIGHTS: weights, _CHECKSUM: _checksum(text, weights)}
@@ -90,11 +122,20 @@ class ModelStore:
 
     def promote(self, version: str) -> None:
         self.load(version)
-        staged = self._folder / ".active"
-        staged.write_text(f"{version}\n")
-        _flush(staged)
-        staged.replace(self._folder / "active")
-        _flush(self._folder)
+        with self._locked():
+            if version != self.active():
+                self._write("active", [version, *self._promoted()])
+            if self._read("shadow") == [version]:
+                self._write("shadow", [])
+
+    def rollback(self) -> None:
+        with self._locked():
+            self.load(self.previous())
+            self._write("active", self._promoted()[1:])
+
+    def set_shadow(self, version: str | None) -> None:
+        with self._locked():
+            self._write("shadow", [version] if version else [])
 
     def load(self, version: str) -> tuple[Manifest, Model]:
         folder = self._folder / version
@@ -113,6 +154,27 @@ class ModelStore:
             ) from None
         described = manifest.calibration, manifest.scores, manifest.notes
         return manifest, Model(manifest.layout, safetensors.numpy.load(weights), *described)
+
+    def _promoted(self) -> list[str]:
+        return self._read("active") or self.versions()[:1]
+
+    def _read(self, pointer: str) -> list[str]:
+        path = self._folder / pointer
+        return path.read_text(errors="replace").split() if path.exists() else []
+
+    def _write(self, pointer: str, versions: list[str]) -> None:
+        staged = self._folder / f".{pointer}"
+        staged.write_text("".join(f"{each}\n" for each in versions))
+        _flush(staged)
+        staged.replace(self._folder / pointer)
+        _flush(self._folder)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with (self._folder / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
 
 class _Versioned(msgspec.Struct):

@@ -49,7 +49,7 @@ def choose_drivers(features: Array, joint: Array, moving: Array, folds: Array) -
     return drivers
 
 
-def fit(features: Array, joint: Array, moving: Array) -> tuple[Array, float]:
+def fit(features: Array, joint: Array, moving: Array, ridge: float = _RIDGE) -> tuple[Array, float]:
     """Coefficients (channels, per channel) and offset, giving contact and glitches no say.
 
     >>> x = np.linspace(-1, 1, 100).reshape(-1, 1, 1)
@@ -61,7 +61,7 @@ def fit(features: Array, joint: Array, moving: Array) -> tuple[Array, float]:
     weights = np.where(moving, 1, _UNPROVEN)
     for _ in range(8):
         weighted = design.T * weights
-        solution = _solve(weighted @ design, weighted @ joint)
+        solution = _solve(weighted @ design, weighted @ joint, ridge)
         weights = _outlier_weights(joint - design @ solution, moving)
     return solution[1:].reshape(features.shape[1:]), float(solution[0])
 
@@ -99,8 +99,8 @@ def _with_ones(features: Array) -> Array:
     return np.c_[np.ones(len(features)), features.reshape(len(features), -1)]
 
 
-def _solve(gram: Array, moment: Array) -> Array:
-    penalty = _RIDGE * np.diag(gram) + 1e-12 * gram[0, 0]
+def _solve(gram: Array, moment: Array, ridge: float = _RIDGE) -> Array:
+    penalty = ridge * np.diag(gram) + 1e-12 * gram[0, 0]
     penalty[0] = 0
     return np.linalg.solve(gram + np.diag(penalty), moment)
 

@@ -29,12 +29,18 @@ _TO_RENAME = 3
 """How many times the evidence it takes to replace a name, so that alerts do not flap."""
 _RELAPSE_SECONDS, _WARIER, _WARIEST = 10.0, 12.0, 60.0
 """A fault that is back this soon takes more evidence to end, so a loose wire is not many alerts."""
+_INHERITED = -1
 _TINY = 1e-30
 
 
 def new_state(robots: int, classes: int) -> Array:
     """Each class's evidence, then the condition, the run's age, and what `_move_on` keeps."""
     return np.zeros((robots, classes + 5))
+
+
+def inherit(state: Array, condition: int) -> None:
+    """Gives one robot a fault that another model found. It outlasts the start of a run."""
+    state[_CONDITION], state[_LAST] = condition, _INHERITED
 
 
 @njit(cache=True)
@@ -60,7 +66,9 @@ def persist(
     for row in range(len(chances)):
         s, p = state[robots[row]], chances[row]
         if not steps[row]:
+            inherited = s[_CONDITION] * (s[_LAST] == _INHERITED)
             s[:] = 0
+            s[_CONDITION], s[_LAST] = inherited, _INHERITED * (inherited > 0)
         s[_AGE] = min(s[_AGE] + steps[row] * period, warm_up)
         if s[_AGE] < warm_up:
             conditions[row] = UNDECIDED

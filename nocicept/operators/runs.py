@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nocicept.contract import Array, Samples
+from nocicept.contract import Array, Samples, Verdict
 
 
 def join(runs: Sequence[Samples]) -> Samples:
@@ -13,6 +13,11 @@ def join(runs: Sequence[Samples]) -> Samples:
     return Samples(
         np.concatenate([run.t for run in runs]), np.concatenate([run.steps for run in runs]), values
     )
+
+
+def join_verdicts(parts: Sequence[Verdict]) -> Verdict:
+    signals = {k: np.concatenate([each.signals[k] for each in parts]) for k in parts[0].signals}
+    return Verdict(np.concatenate([each.codes for each in parts]), signals)
 
 
 def split(samples: Samples) -> list[Samples]:

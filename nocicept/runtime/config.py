@@ -13,7 +13,7 @@ from msgspec import Meta, Struct, structs
 from nocicept.connectors.mqtt import Broker
 from nocicept.connectors.payloads import Codec
 from nocicept.connectors.topics import TopicPattern
-from nocicept.contract import Flow, FlowSettings, InputError, Layout
+from nocicept.contract import Flow, FlowSettings, Heavy, InputError, Layout
 from nocicept.model_store import ModelStore
 from nocicept.runtime import plugins
 
@@ -49,6 +49,8 @@ class FlowConfig:
     flow: Flow
     store: ModelStore
     tuning_dir: Path
+    lane_dir: Path
+    """Where its spool, outbox and checkpoints are."""
     takes_topicless: bool
     """Whether rows with no topic are this flow's."""
 
@@ -142,8 +144,10 @@ def _flow(name: str, table: Any, state_dir: Path, alone: bool) -> FlowConfig:
         raise InputError(f"{place}: `fields` reads two inputs from the same place")
     store = ModelStore(state_dir, name)
     given = keys.fields, keys.no_data_seconds, settings
+    flow = kind(settings)
+    lane_dir = state_dir / "lanes" / name if isinstance(flow, Heavy) else state_dir
     return FlowConfig(
-        name, keys.kind, topic, *given, kind(settings), store, state_dir / "tuning" / name, alone
+        name, keys.kind, topic, *given, flow, store, state_dir / "tuning" / name, lane_dir, alone
     )
 
 

@@ -14,11 +14,11 @@ from bytewax.run import cli_main
 from nocicept.connectors.streams import BatchSource, CallbackSink
 from nocicept.contract import Batch, Report
 from nocicept.runtime.deployment import Deployment
-from nocicept.runtime.monitor import Monitor
+from nocicept.runtime.switching import Slot, Switching
 
 
 def build(
-    deployments: Sequence[Deployment], source: Source[list[Batch]], sink: Callable[[Report], None]
+    slots: Sequence[Slot], source: Source[list[Batch]], sink: Callable[[Report], None]
 ) -> Dataflow:
     """Checkpoints are stored under these step ids and this key, so they are part of that format."""
     # Decoded rows hold no cycles, yet each few hundred would set off a scan of torch's heap.
@@ -27,8 +27,8 @@ def build(
     # Bytewax batches within a key, so a key is a shard of robots, which step as one array.
     shards = op.key_on("shard", op.input("input", dataflow, source), lambda _: "0")
     reports = [
-        op.stateful_batch(f"detect_{each.config.name}", shards, partial(Monitor, each))
-        for each in deployments
+        op.stateful_batch(f"detect_{each.active.config.name}", shards, partial(Switching, each))
+        for each in slots
     ]
     op.output("output", op.merge("reports", *reports), CallbackSink(sink))
     return dataflow
@@ -53,7 +53,9 @@ def replay(
 
     before = signal.signal(signal.SIGINT, interrupt)
     try:
-        cli_main(build(deployments, source, guarded), epoch_interval=timedelta(seconds=1))
+        cli_main(
+            build([*map(Slot, deployments)], source, guarded), epoch_interval=timedelta(seconds=1)
+        )
     finally:
         signal.signal(signal.SIGINT, before)
     if source.error:

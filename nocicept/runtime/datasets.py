@@ -114,7 +114,7 @@ def load(config: FlowConfig, layout: Layout, files: Sequence[Path], report: Prog
     room = 1.0
     for done, path in enumerate(files):
         batches = recordings.read([path], partial(_within, report, done, len(files)))
-        own = _runs_in(config, layout, path, batches, room)
+        own = runs_in(config, layout, path, batches, room)
         room -= sum(_share_of_limit(run.samples) for run in own)
         loaded += own
     if not loaded:
@@ -139,8 +139,8 @@ def _explain_absence(config: FlowConfig, files: Sequence[Path]) -> NoReturn:
     raise InputError(f"{files[0]}: the messages hold no samples")
 
 
-def _runs_in(
-    config: FlowConfig, layout: Layout, path: Path, batches: Iterable[Batch], room: float
+def runs_in(
+    config: FlowConfig, layout: Layout, path: Path, batches: Iterable[Batch], room: float = 1.0
 ) -> list[Run]:
     refused: Counter[str] = Counter()
     examples: dict[str, str] = {}

@@ -16,6 +16,7 @@ from nocicept.contract import (
     Model,
     Samples,
 )
+from nocicept.model_store import Lineage
 from nocicept.operators import debounce
 from nocicept.runtime.config import FlowConfig
 
@@ -24,7 +25,7 @@ from nocicept.runtime.config import FlowConfig
 class Deployment:
     config: FlowConfig
     version: str
-    identity: str
+    lineage: Lineage
     """Differs between models even if a version's name is used again."""
     model: Model
     detector: Detector
@@ -40,15 +41,20 @@ class Deployment:
                 f"model {version} of flow {config.name} is a {manifest.kind} model, but the config "
                 f'says kind = "{config.kind}". Train a new one and promote it'
             )
-        return cls.of(config, model, version, f"{version} {manifest.created}")
+        return cls.of(
+            config, model, version, manifest.lineage or Lineage(f"{version} {manifest.created}")
+        )
 
     @classmethod
     def of(
-        cls, config: FlowConfig, model: Model, version: str = "", identity: str = ""
+        cls, config: FlowConfig, model: Model, version: str = "", lineage: Lineage | None = None
     ) -> "Deployment":
         detector = config.flow.detector(model)
         faults = [config.flow.faults.get(each.fault, USERS_FAULT) for each in detector.diagnoses]
-        return cls(config, version, identity, model, detector, faults)
+        return cls(config, version, lineage or Lineage(""), model, detector, faults)
+
+    def identity_for(self, robot: str) -> str:
+        return self.lineage.robots.get(robot, self.lineage.trained)
 
     def channels_of(self, kind: str) -> list[str | None]:
         """Where a fault of this kind can be injected. None is the whole robot."""
@@ -57,11 +63,15 @@ class Deployment:
         return [*dict.fromkeys(each.channel for each in own if each.channel)] or [None]
 
     def code_of(self, label: str) -> int | None:
-        """The diagnosis that a label spells, or the only one on a channel that it names."""
+        """The diagnosis that a label spells, or the one critical one on a channel that it names."""
         words = re.split(r"[^a-z0-9]+", label)
         diagnoses = list(enumerate(self.detector.diagnoses, 1))
         codes = [code for code, each in diagnoses if str(each).lower() == label.lower()] or [
-            code for code, each in diagnoses if each.channel and each.channel.lower() in words
+            code
+            for code, each in diagnoses
+            if each.channel
+            and each.channel.lower() in words
+            and self.faults[code - 1].severity == "critical"
         ]
         return codes[0] if len(codes) == 1 else None
 

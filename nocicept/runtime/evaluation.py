@@ -13,6 +13,7 @@ from nocicept.contract import (
     Array,
     Batch,
     Cyclic,
+    Individual,
     Injection,
     InputError,
     Progress,
@@ -60,9 +61,14 @@ def evaluate(
     if any((run.labels != "normal").any() for run in given):
         evaluation.on_labelled(given, progress)
     else:
-        healthy = evaluation.on_cycles([run.samples for run in given], progress)
-        evaluation.on_healthy(healthy, lambda doing, _: progress(doing, 0))
-        evaluation.with_faults(healthy, plan, progress)
+        alike = defaultdict(list)
+        for run in given:
+            alike[deployment.identity_for(run.robot)].append(run)
+        for group in alike.values():
+            evaluation.robot = group[0].robot
+            healthy = evaluation.on_cycles([run.samples for run in group], progress)
+            evaluation.on_healthy(healthy, lambda doing, _: progress(doing, 0))
+            evaluation.with_faults(healthy, plan, progress)
     return evaluation
 
 
@@ -79,6 +85,8 @@ class Evaluation:
         self._cyclic, detector = isinstance(self._config.flow, Cyclic), deployment.detector
         # Cycles come joined, so the dataflow would only encode and decode each frame once more.
         self._through_dataflow = through_dataflow and not self._cyclic
+        self.robot = deployment.config.name
+        """Whose runs are being scored, which matters to an adapted model."""
         self._untouched: list[Scored] = []
         # A robot with several subjects has several conditions at once, which no matrix holds.
         names = ["normal", *map(str, detector.diagnoses)]
@@ -88,6 +96,7 @@ class Evaluation:
     def on_labelled(self, labelled: Sequence[Run], progress: Progress) -> None:
         for done, run in enumerate(labelled):
             progress("scoring", done / len(labelled))
+            self.robot = run.robot or self.robot
             # One fault straight after another on the same channel is one incident.
             code_of = {label: self._deployment.code_of(label) for label in set(run.labels)}
             code_of["normal"] = 0
@@ -224,6 +233,8 @@ class Evaluation:
     def _stepped(self, run: Samples) -> list[Scored]:
         detector = self._deployment.detector
         state, parts = detector.new_state(1), (part for _, part in runs.in_chunks(run))
+        if isinstance(detector, Individual):
+            detector.enrol(state, 0, self.robot)
         return [Scored(part, detector.step(state, part.steps * 0, part)) for part in parts]
 
     def _replayed(self, run: Samples) -> list[Scored]:
@@ -233,15 +244,11 @@ class Evaluation:
             if report.scored:
                 scored.append(report.scored)
 
-        batches = injection.as_batches(self._config, "robot", run)
+        batches = injection.as_batches(self._config, self.robot, run)
         dataflow.replay([self._deployment], chain(batches, [Batch([], None, ends_run=True)]), keep)
         return scored
 
 
 def _joined(parts: Sequence[Scored]) -> Scored:
-    signals = {
-        name: np.concatenate([each.verdict.signals[name] for each in parts])
-        for name in parts[0].verdict.signals
-    }
-    codes = np.concatenate([each.verdict.codes for each in parts])
-    return Scored(runs.join([each.samples for each in parts]), Verdict(codes, signals))
+    samples, verdicts = zip(*parts, strict=True)
+    return Scored(runs.join(samples), runs.join_verdicts(verdicts))

@@ -33,6 +33,7 @@ class Intake:
     ) -> None:
         self._config, self._period, self._keep_labels = config, layout.period, keep_labels
         self._on_sample, self._on_refusal = on_sample, on_refusal
+        self._widths = layout.widths
         self._codec = config.codec(layout)
         self.names: list[str] = []
         self._timeout = config.flow.cycle_timeout if isinstance(config.flow, Cyclic) else None
@@ -99,6 +100,13 @@ class Intake:
     def snapshot(self) -> dict[str, dict[str, Any]]:
         clocks = ({k: copy(value) for k, value in vars(clock).items()} for clock in self.clocks)
         return dict(zip(self.names, clocks, strict=True))
+
+    def restore(self, saved: dict[str, dict[str, Any]], widths: dict[str, int] | None) -> None:
+        """A clock holds rows of the model that it ran under, so another shape starts it afresh."""
+        for name, fields in saved.items():
+            clock = self.clocks[self.add_robot(name)]
+            if widths in (None, self._widths):
+                vars(clock).update(fields, period=self._period)
 
     def _route(self, topic: str) -> int:
         name = self._config.robot(topic)

@@ -20,9 +20,10 @@ from msgspec import structs
 from nocicept.connectors.outbox import Outbox
 from nocicept.connectors.spool import Spool
 from nocicept.connectors.streams import SpoolSource
-from nocicept.contract import Heavy, InputError, Report
-from nocicept.runtime import children, config, dataflow, link_process, recovery
+from nocicept.contract import Adaptable, Heavy, InputError, Report
+from nocicept.runtime import children, config, dataflow, link_process, recent, recovery
 from nocicept.runtime.deployment import Deployment
+from nocicept.runtime.switching import Slot, follow
 
 _CHECKPOINT_EVERY = timedelta(seconds=5)
 _NICENESS = 10
@@ -39,14 +40,10 @@ def drive(
     stopping: Callable[[], bool],
 ) -> None:
     """`versions` has the model of each flow in the lane."""
-    flows, folder, broker = (
-        [settings.flows[k] for k in versions],
-        settings.state_dir,
-        settings.broker,
-    )
-    deployments = [Deployment.load(flow, versions[flow.name]) for flow in flows]
+    flows = [settings.flows[name] for name in versions]
+    folder, broker = flows[0].lane_dir, settings.broker
+    slots = [Slot(Deployment.load(flow, versions[flow.name])) for flow in flows]
     if isinstance(flows[0].flow, Heavy):
-        folder = folder / "lanes" / flows[0].name
         folder.mkdir(parents=True, exist_ok=True)
         own_id = broker.client_id and f"{broker.client_id}-{flows[0].name}"
         broker = structs.replace(broker, client_id=own_id)
@@ -57,22 +54,26 @@ def drive(
         checkpoints = recovery.prepare(folder)
 
         def deliver(report: Report) -> None:
-            if report.events:
+            if report.events and not report.in_shadow:
                 outbox.add_alerts(report.events)
             if report.outputs and report.received:
                 outbox.add_outputs(report.outputs, report.received, source.recovering)
             tell(report._replace(scored=None, outputs=[]))
             for _, event in report.events:
-                _log.info("%s", event.headline())
+                _log.info(
+                    "%s%s", f"in shadow, {event.model}: " * report.in_shadow, event.headline()
+                )
 
-        source = SpoolSource(spool, lambda: stopping() or link_ended.is_set())
+        keep = recent.KEPT_SECONDS * any(isinstance(flow.flow, Adaptable) for flow in flows)
+        source = SpoolSource(spool, lambda: stopping() or link_ended.is_set(), keep)
         topics = config.subscriptions_of(flows)
         with link_process.running(broker, topics, folder, tell, link_ended.set):
-            for each in deployments:
+            for each in (slot.active for slot in slots):
                 each.warm_up()
                 _log.info("flow %s uses model %s", each.config.name, each.version)
+            threading.Thread(target=follow, args=(slots, link_ended), daemon=True).start()
             cli_main(
-                dataflow.build(deployments, source, deliver),
+                dataflow.build(slots, source, deliver),
                 epoch_interval=_CHECKPOINT_EVERY,
                 recovery_config=checkpoints,
             )

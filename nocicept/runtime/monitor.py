@@ -1,15 +1,12 @@
-"""The dataflow's stateful step: a shard's batches in, a report out."""
+"""One flow under one model: a shard's batches in, a report out."""
 
 import logging
 import math
 import time
 from collections import Counter
-from copy import deepcopy
 from typing import Any
 
 import msgspec
-import numpy as np
-from bytewax.operators import StatefulBatchLogic
 
 from nocicept.connectors import topics
 from nocicept.contract import (
@@ -21,11 +18,10 @@ from nocicept.contract import (
     Report,
     Samples,
     Scored,
-    State,
 )
-from nocicept.operators import debounce
 from nocicept.operators.clock import HARMLESS
 from nocicept.runtime.deployment import Deployment
+from nocicept.runtime.fleet import Fleet
 from nocicept.runtime.incidents import Ledger
 from nocicept.runtime.intake import Intake
 from nocicept.runtime.stream_health import StreamHealth
@@ -34,17 +30,17 @@ _LOG_EVERY_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
-class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
+class Monitor:
     """Its snapshot is arrays and builtins only, so it does not depend on our class names."""
 
     def __init__(self, deployment: Deployment, saved: dict[str, Any] | None) -> None:
-        self._deployment, self._detector = deployment, deployment.detector
+        self.deployment, self._detector = deployment, deployment.detector
         config, layout = deployment.config, deployment.model.layout
         self._flow = config.name
         self._ledger = Ledger(config.name, deployment.version)
         self._health = StreamHealth(self._ledger, layout.period, config.no_data_seconds)
         self._intake = Intake(config, layout, self._health.accepted, self._on_refusal)
-        self._state = self._new_state(0)
+        self._fleet = Fleet(deployment)
         self._rejected: Counter[str] = Counter()
         self._logged: dict[str, float] = {}
         self._reported = False
@@ -53,8 +49,7 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
         if not config.topic.names_robots:
             self._health.expect(config.name)
 
-    def on_batch(self, values: list[list[Batch]]) -> tuple[list[Report], bool]:
-        batches = [batch for value in values for batch in value]
+    def score(self, batches: list[Batch]) -> Report:
         for batch in batches:
             self._health.tick(batch.received)
             self._intake.push(batch)
@@ -68,15 +63,12 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
         self._reported = True
         robots, received = len(self._intake.names), batches[0].received
         results = events, standing, outputs, max(samples, 0), rejected, scored
-        return [Report(self._flow, *results, robots, received)], self.RETAIN
+        return Report(self._flow, *results, robots, received, self.deployment.version)
 
     def snapshot(self) -> dict[str, Any]:
-        robots = len(self._intake.names)
-        return {
-            "model": self._deployment.identity,
-            "diagnoses": [tuple(diagnosis) for diagnosis in self._detector.diagnoses],
+        return self._fleet.snapshot() | {
+            "widths": self.deployment.model.layout.widths,
             "clocks": self._intake.snapshot(),
-            "state": {name: deepcopy(array[:robots]) for name, array in self._state.items()},
             "health": self._health.snapshot(),
             "ledger": self._ledger.snapshot(),
         }
@@ -84,33 +76,23 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
     def _restore(self, saved: dict[str, Any]) -> None:
         self._health.restore(saved["health"])
         self._ledger.restore(saved["ledger"])
-        for robot in saved["clocks"]:
-            self._intake.add_robot(robot)
-        if saved["model"] == self._deployment.identity:
-            self._state = saved["state"]
-            for clock, fields in zip(self._intake.clocks, saved["clocks"].values(), strict=True):
-                vars(clock).update(fields)
-        elif saved["diagnoses"] == list(self._detector.diagnoses):
-            # The new model starts each robot afresh, and settles the open incidents itself.
-            self._state = self._new_state(len(saved["state"]["debounce"]))
-            self._state["debounce"] = saved["state"]["debounce"]
-        else:
-            for (robot, subject), event in list(self._ledger.standing.items()):
-                if isinstance(subject, int):
-                    self._ledger.resolve(robot, subject, event.t, event.t)
-
-    def _new_state(self, robots: int) -> State:
-        own = {"debounce": debounce.new_state(robots, self._detector.subjects)}
-        return self._detector.new_state(robots) | own
+        self._intake.restore(saved["clocks"], saved.get("widths"))
+        self._fleet.restore(saved, self._intake.names)
+        standing = self._fleet.state["debounce"]["standing"]
+        for (robot, subject), event in list(self._ledger.standing.items()):
+            if (
+                isinstance(subject, int)
+                and not standing[self._intake.add_robot(robot), subject:][:1].any()
+            ):
+                self._ledger.resolve(robot, subject, event.t, event.t)
 
     def _score(self, robots: Array, samples: Samples) -> tuple[Scored, list[Outgoing]]:
-        names, detector = self._intake.names, self._detector
-        if (room := len(self._state["debounce"])) < len(names):
-            more = self._new_state(max(room, len(names) - room))
-            self._state = {k: np.concatenate([self._state[k], more[k]]) for k in more}
-        verdict = detector.step(self._state, robots, samples)
-        standing, changes = self._deployment.debounce(
-            self._state["debounce"], robots, samples.t, verdict.codes, verdict.signals.get(PERIOD)
+        names, detector, fleet = self._intake.names, self._detector, self._fleet
+        fleet.admit(names)
+        fleet.start_runs(robots, samples.steps)
+        verdict = detector.step(fleet.state, robots, samples)
+        standing, changes = self.deployment.debounce(
+            fleet.state["debounce"], robots, samples.t, verdict.codes, verdict.signals.get(PERIOD)
         )
         for row, subject, code, since in changes:
             robot, t = names[robots[row]], samples.t[row].item()
@@ -118,7 +100,7 @@ class Monitor(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
                 self._ledger.resolve(robot, subject, t, since)
                 continue
             diagnosis = detector.diagnoses[code - 1]
-            severity = self._deployment.faults[code - 1].severity
+            severity = self.deployment.faults[code - 1].severity
             description = detector.describe(samples, verdict, row, subject)
             self._ledger.fire(robot, subject, diagnosis, severity, (t, since), description, since)
         for row, refusal in verdict.refused.items():

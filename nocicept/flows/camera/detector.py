@@ -70,6 +70,11 @@ class CameraDetector:
                 _refuse(verdict, row, refusal)
         return verdict
 
+    def take_over(self, state: State, robot: int, before: State, standing: Array) -> None:
+        """Nothing that a camera remembers depends on the model."""
+        for name in before.keys() & state.keys():
+            state[name][robot] = before[name]
+
     def _pace(self, state: State, robot: int, t: float) -> float:
         """The median of the last three gaps. Stamps in whole seconds hide it."""
         gaps, gap = state["gaps"][robot], abs(t - state["last_t"][robot])

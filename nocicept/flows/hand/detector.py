@@ -1,5 +1,6 @@
 """The hand flow's serving side: expectation, tests and vote, for a whole fleet at once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,29 @@ from numba import njit
 
 from nocicept.contract import UNDECIDED, Array, Diagnosis, Model, Output, Samples, State, Verdict
 from nocicept.flows.hand import wording
-from nocicept.flows.hand.expectation import Expectation
+from nocicept.flows.hand.expectation import Expectation, Expected
+from nocicept.flows.hand.individuals import Refits
 from nocicept.flows.hand.scoring import Scorer
 from nocicept.flows.hand.settings import HandSettings
-from nocicept.operators import plausible, vote
+from nocicept.operators import plausible, runs, vote, wear
 from nocicept.operators.sensors import joint_names
 
-_STOPPING = 2.0
+_STOPPING, _LEAD = 2.0, 2.0
 
 
 class HandDetector:
-    """Its subjects are the joints, then the stream as a whole."""
+    """Its subjects are the joints, then the stream as a whole, then the robot's wear."""
+
+    learnt: Sequence[str] = ("wear", "drifter")
 
     def __init__(self, model: Model, settings: HandSettings) -> None:
         self._period, self._always = model.layout.period, settings.publish_joints == "always"
         self._names = joint_names(model.layout.widths["joints"])
         self.diagnoses = [Diagnosis("sensor_fault", name) for name in self._names]
         self.diagnoses.append(Diagnosis("bad_data", None))
-        self.subjects = len(self.diagnoses)
+        self.subjects = len(self.diagnoses) + 1
+        self.diagnoses += [Diagnosis("drift", name) for name in self._names]
+        self._refits, self._follows_wear = Refits(model), settings.follow_wear
         self._expectation = Expectation(model.weights, model.layout)
         self._scorer = Scorer(model.calibration, self._period)
         limits = [model.calibration["thresholds"][name] for name in vote.THRESHOLDS]
@@ -38,17 +44,45 @@ class HandDetector:
         own = {
             "vote": vote.new_state(robots, len(self._names)),
             "stream": plausible.new_state(robots),
+            "wear": wear.new_state(robots, len(self._names)),
+            "buffer": wear.new_buffer(robots, len(self._names)),
+            "drifter": np.zeros(robots, np.int64),
+            "refit": np.zeros(robots, np.int64),
         }
         return self._expectation.new_state(robots) | self._scorer.new_state(robots) | own
 
+    def enrol(self, state: State, robot: int, name: str) -> None:
+        self._refits.enrol(state, robot, name)
+
+    def take_over(self, state: State, robot: int, before: State, standing: Array) -> None:
+        """A fresh start could take a standing bias for contact, so the latches carry over."""
+        if before.get("vote", np.zeros(0)).shape == state["vote"].shape[1:]:
+            state["vote"][robot] = before["vote"]
+
     def step(self, state: State, robots: Array, samples: Samples) -> Verdict:
-        readings, lasting = samples.values["joints"], self._scorer.lasting
-        expected = self._expectation.step(state, robots, samples)
-        scores, _ = self._scorer.step(state, robots, samples.steps, readings, expected)
-        findings = vote.vote(
-            state["vote"], robots, samples.steps, scores, self._thresholds, lasting, self._period
-        )
-        codes, blind = _codes(
+        expected, features = self._expectation.step(state, robots, samples)
+        doubts = expected.doubt
+        expected = self._refits.apply(state["refit"][robots], expected, features)
+        if len(samples) <= wear.DELAY:
+            return self._judge(state, robots, samples, expected, doubts)
+        parts = []
+        for start, part in runs.in_chunks(samples, wear.DELAY):
+            rows = slice(start, start + len(part))
+            own = Expected(*(each[rows] for each in expected))
+            parts.append(self._judge(state, robots[rows], part, own, doubts[rows]))
+        return runs.join_verdicts(parts)
+
+    def _judge(
+        self, state: State, robots: Array, samples: Samples, expected: Expected, doubts: Array
+    ) -> Verdict:
+        readings, lasting, model = samples.values["joints"], self._scorer.lasting, expected.joints
+        rows, worn, estimate = (robots, samples.steps), (self._refits.joints, self._period), model
+        if self._follows_wear:
+            tracked, bounded, design = wear.correct(state["wear"], *rows, model, *worn)
+            expected, estimate = expected._replace(joints=model + tracked), model + bounded
+        scores, _ = self._scorer.step(state, *rows, readings, expected)
+        findings = vote.vote(state["vote"], *rows, scores, self._thresholds, lasting, self._period)
+        codes, blind, faultless = _codes(
             state["stream"],
             robots,
             findings,
@@ -57,12 +91,18 @@ class HandDetector:
             plausible.outside(readings, self._plausible["joints"]),
             round(plausible.SUSPECT_SECONDS / self._period),
         )
-        signals = {"expected": expected.joints, "sigma": scores.sigma, "delay": scores.delay}
+        signals = {"expected": estimate, "sigma": scores.sigma, "delay": scores.delay}
+        if self._follows_wear:
+            seen = readings, model, design, doubts, faultless
+            signals["drift"] = wear.learn(state["wear"], state["buffer"], robots, *seen, *worn)
+            _name_drift(state["drifter"], robots, signals["drift"], codes)
         return Verdict(codes, signals | {"finding": findings, "blind": blind})
 
     def describe(
         self, samples: Samples, verdict: Verdict, row: int, subject: int
     ) -> tuple[str, dict[str, Any]]:
+        if subject > len(self._names):
+            return wording.drift(self._names, verdict.signals["drift"][row])
         if subject == len(self._names):
             if verdict.signals["blind"][row]:
                 return plausible.GAPS
@@ -79,8 +119,8 @@ class HandDetector:
         )
 
     def outputs(self, samples: Samples, verdict: Verdict, standing: Array) -> list[Output]:
-        faulty = standing[:, :-1] > 0
-        rows = np.flatnonzero((faulty.any(1) | self._always) & (standing[:, -1] == 0))
+        faulty = standing[:, :-2] > 0
+        rows = np.flatnonzero((faulty.any(1) | self._always) & (standing[:, -2] == 0))
         if not len(rows):
             return []
         readings = samples.values["joints"][rows]
@@ -104,11 +144,11 @@ def _codes(
     far_tendons: Array,
     far_joints: Array,
     suspect_for: int,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     """Sensors fail one at a time. When most seem to at once, the stream is what is wrong."""
     rows, joints = findings.shape
-    codes = np.zeros((rows, joints + 1), np.int64)
-    blind = np.zeros(rows, np.bool_)
+    codes = np.zeros((rows, joints + 2), np.int64)
+    blind, faultless = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
     for row in range(rows):
         s, faulty, stopped = state[robots[row]], 0, 0
         for joint, finding in enumerate(findings[row]):
@@ -125,4 +165,17 @@ def _codes(
         codes[row, joints] = (joints + 1) * bad
         if s.suspect:
             codes[row, :joints] = UNDECIDED
-    return codes, blind
+        faultless[row] = not (faulty or bad or s.suspect or findings[row].max() > vote.FINE)
+    return codes, blind, faultless
+
+
+@njit(cache=True)
+def _name_drift(drifters: Array, robots: Array, drifts: Array, codes: Array) -> None:
+    """The incident is the worst joint's, and passes to another only by a clear lead."""
+    joints = drifts.shape[1]
+    for row, robot in enumerate(robots):
+        for joint in range(joints):
+            named = drifters[robot]
+            if abs(drifts[row, joint]) > (_LEAD * abs(drifts[row, named - 1]) if named else 0):
+                drifters[robot] = joint + 1
+        codes[row, -1] = drifters[robot] and joints + 1 + drifters[robot]

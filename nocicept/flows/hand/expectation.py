@@ -46,10 +46,11 @@ class Expectation:
             "doubt": doubt.new_state(robots, self._channels),
         }
 
-    def step(self, state: State, robots: Array, samples: Samples) -> Expected:
+    def step(self, state: State, robots: Array, samples: Samples) -> tuple[Expected, Array]:
+        """Also returns the features that it came from."""
         rows = robots, samples.steps
         drive = scaled_drive(samples, self._weights)
         features, travel = history.history(state["history"], *rows, drive, self._period)
         reach = *self._seen, self._gain, self._slack
         doubts = doubt.doubt(state["doubt"], *rows, features, travel, *reach, self._period)
-        return Expected(*self._network.predict(features), doubts)
+        return Expected(*self._network.predict(features), doubts), features

@@ -4,12 +4,12 @@ import numpy as np
 
 from nocicept.contract import Array
 
-SIMPLE = ("bias", "distortion", "bit_flips", "delay", "loss", "stuck", "drift")
+SIMPLE = ("bias", "distortion", "bit_flips", "delay", "loss", "stuck", "ramp")
 COMPOUND = ("bias", "distortion", "bit_flips", "delay", "loss")
 KINDS = dict.fromkeys(SIMPLE, 1) | {"compound": len(COMPOUND)}
 DELAY_SECONDS = 0.2
 _FLIPPED_SHARE = 0.3
-_DRIFT_REACHES = 4
+_RAMP_REACHES = 4
 
 
 def corrupt(
@@ -18,7 +18,7 @@ def corrupt(
     """Returns what `readings[rows]` becomes, and which of those rows carry added noise.
 
     `size` is the bias. Distortion is Gaussian noise of half that, a flipped bit is worth 1 to 32
-    times it, and drift ramps up to four times it. `kind` may be a sequence such as "bias+loss".
+    times it, and a ramp goes up to four times it. `kind` may be a sequence such as "bias+loss".
     """
     parts = kind.replace("compound", "+".join(COMPOUND)).split("+")
     if len(parts) > 1:
@@ -48,8 +48,8 @@ def corrupt(
             faulty = np.zeros(count)
         case "stuck":
             faulty = np.full(count, readings[max(rows.start - 1, 0)])
-        case "drift":
-            faulty = healthy + np.linspace(0, _DRIFT_REACHES * size, count)
+        case "ramp":
+            faulty = healthy + np.linspace(0, _RAMP_REACHES * size, count)
         case _:
             raise ValueError(f"unknown fault {kind!r}")
     return faulty, np.full(count, kind == "distortion")

@@ -7,6 +7,7 @@ import numpy as np
 
 from nocicept.contract import (
     BAD_DATA,
+    Adapted,
     Array,
     Detector,
     Fault,
@@ -20,7 +21,7 @@ from nocicept.contract import (
     Verdict,
 )
 from nocicept.flows.hand.faults import KINDS, corrupt
-from nocicept.flows.hand.settings import SENSOR_FAULT, HandSettings
+from nocicept.flows.hand.settings import DRIFT, SENSOR_FAULT, HandSettings
 from nocicept.operators.sensors import joint_names
 
 _DEFAULT_SIGMAS = 10
@@ -42,6 +43,7 @@ class HandFlow:
     faults: ClassVar[Mapping[str, Fault]] = {
         "sensor_fault": SENSOR_FAULT,
         "bad_data": BAD_DATA,
+        "drift": DRIFT,
     }
 
     def __init__(self, settings: HandSettings) -> None:
@@ -56,6 +58,13 @@ class HandFlow:
         from nocicept.flows.hand.detector import HandDetector
 
         return HandDetector(model, self._settings)
+
+    def adapt(
+        self, model: Model, robot: str, runs: Sequence[Samples], only_latest: bool
+    ) -> Adapted:
+        from nocicept.flows.hand.adaptation import adapt
+
+        return adapt(model, robot, runs, only_latest)
 
     def simulate(self, seconds: float, seed: int) -> Samples:
         from nocicept.flows.hand.simulator import simulate

@@ -6,7 +6,9 @@ from nocicept.contract import Fault
 from nocicept.flows.arms import ArmSettings
 
 SENSOR_FAULT = Fault("critical", confirm_seconds=0.05, clear_seconds=1.0, confirm_samples=5)
+DRIFT = Fault("warning", confirm_seconds=0.0, clear_seconds=0.0)
 
 
 class HandSettings(ArmSettings, frozen=True):
     publish_joints: Literal["during_faults", "always"] = "during_faults"
+    follow_wear: bool = True

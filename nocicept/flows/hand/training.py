@@ -15,13 +15,16 @@ from nocicept.flows import arms
 from nocicept.flows.hand import assurance, baselines
 from nocicept.flows.hand.calibration import HeldOut, calibrate
 from nocicept.flows.hand.expectation import Expectation, Expected, drive_of, scaled_drive
+from nocicept.flows.hand.individuals import joints_of
 from nocicept.flows.hand.settings import HandSettings
-from nocicept.operators import cvae_training, history, linear, runs, sensors
-from nocicept.operators.cvae import WINDOW
+from nocicept.operators import cvae_training, history, linear, runs, sensors, wear
+from nocicept.operators.cvae import WINDOW, Cvae
 from nocicept.operators.vote import WARM_UP_SECONDS
 
 _FOLDS = 3
 _MOTION_SECONDS = 0.05
+_KEPT_ROWS = 1000
+"""The model keeps this many, so that `adapt` can say what it does to them."""
 _MOST_VALUES = 4_000_000
 """Rows × channels to train on. More adds time and memory, and nothing that so small a net keeps."""
 
@@ -77,6 +80,14 @@ def fit(
     calibration = calibrate(held, floor, grippers, layout.period, budget)
     errors = np.abs(readings - expected.joints)[judged]
     calibration["fixed"] = np.quantile(errors, baselines.FIXED_QUANTILE, axis=0).tolist()
+    few = rows[:: 1 + len(rows) // _KEPT_ROWS]
+    weights |= {
+        "wear.fisher": wear.fisher(expected.joints[judged][::10], joints_of(calibration, None)),
+        "old.features": features[few].astype(np.float32),
+        "old.expected": Cvae.from_weights(weights).predict(features[few])[0],
+        "old.readings": readings[picked[few]],
+        "old.moving": moving[picked[few]],
+    }
     hours = judged.sum() * layout.period / 3600
     scores = {
         "held_out_hours": float(hours),
@@ -131,6 +142,6 @@ def _unknown_gain(weights: dict[str, Array], readings: Array) -> Array:
 def _predict(expectation: Expectation, samples: Samples) -> list[Expected]:
     state = expectation.new_state(1)
     return [
-        expectation.step(state, np.zeros(len(part), int), part)
+        expectation.step(state, np.zeros(len(part), int), part)[0]
         for _, part in runs.in_chunks(samples)
     ]

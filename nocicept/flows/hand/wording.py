@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from nocicept.contract import Array
 from nocicept.operators import vote
 
 _FINDINGS = {
@@ -47,6 +48,17 @@ def bad_joint(
         "sigma": round(sigma, digits + 1),
     }
     return summary.format(delay=delay), evidence
+
+
+def drift(names: list[str], moved: Array) -> tuple[str, dict[str, Any]]:
+    worst_first = [joint for joint in (-abs(moved)).argsort() if moved[joint]]
+    evidence = {names[joint]: float(f"{moved[joint]:.2g}") for joint in worst_first}
+    listed = ", ".join(f"{name} by {distance:+g}" for name, distance in evidence.items())
+    summary = (
+        f"Readings have slowly moved from the trained model: {listed}. Check the sensors' mounting "
+        "and the transmission, then accept the robot as it is with `nocicept adapt`."
+    )
+    return summary, {"moved": evidence}
 
 
 MOST_JOINTS = (

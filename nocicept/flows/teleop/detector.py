@@ -10,7 +10,7 @@ from nocicept.flows.teleop import arrival, wording
 from nocicept.flows.teleop.arm import Arm, signals_of
 from nocicept.flows.teleop.classifier import Classifier, Networks
 from nocicept.flows.teleop.settings import WARM_UP_SECONDS, diagnoses_of
-from nocicept.operators import plausible, thinning
+from nocicept.operators import persistence, plausible, thinning
 
 
 class TeleopDetector:
@@ -45,6 +45,10 @@ class TeleopDetector:
         for name, values in few.items():
             signals[name][picked] = values
         return Verdict(thinning.hold(state["thinning"], robots, picked, codes)[:, None], signals)
+
+    def take_over(self, state: State, robot: int, before: State, standing: Array) -> None:
+        if standing[0] < len(self.diagnoses):
+            persistence.inherit(state["persistence"][robot], standing[0])
 
     def describe(
         self, samples: Samples, verdict: Verdict, row: int, subject: int

@@ -1,0 +1,94 @@
+"""Every robot's state under one model, and what each keeps when the model changes."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from nocicept.contract import Array, Individual, State, Successor
+from nocicept.operators import debounce
+from nocicept.runtime.deployment import Deployment
+
+_SHELVED_MODELS = 4
+
+
+class Fleet:
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment, self._detector = deployment, deployment.detector
+        self.state = self._new_state(0)
+        self._names: list[str] = []
+        self._restarting: set[int] = set()
+        self._shelf: dict[str, dict[str, State]] = {}
+        """What each robot had learnt under its earlier models, for a rollback."""
+
+    def admit(self, names: Sequence[str]) -> None:
+        if (room := len(self.state["debounce"])) < len(names):
+            more = self._new_state(max(room, len(names) - room))
+            self.state = {k: np.concatenate([self.state[k], more[k]]) for k in more}
+        for robot in range(len(self._names), len(names)):
+            self._names.append(names[robot])
+            self._enrol(robot)
+
+    def start_runs(self, robots: Array, steps: Array) -> None:
+        """A robot's first row under a new model starts a run."""
+        for robot in self._restarting and self._restarting.intersection(robots.tolist()):
+            steps[(robots == robot).argmax()] = 0
+            self._restarting = self._restarting - {robot}
+
+    def snapshot(self) -> dict[str, Any]:
+        count = len(self._names)
+        return {
+            "models": [self._deployment.identity_for(name) for name in self._names],
+            "diagnoses": [tuple(diagnosis) for diagnosis in self._detector.diagnoses],
+            "state": {name: deepcopy(array[:count]) for name, array in self.state.items()},
+            "restarting": list(self._restarting),
+            "shelf": {name: dict(own) for name, own in self._shelf.items()},
+        }
+
+    def restore(self, saved: dict[str, Any], names: Sequence[str]) -> None:
+        """Standing incidents carry over to another model, if it has their diagnoses."""
+        count = len(saved["state"]["debounce"])
+        self.admit(names[:count])
+        self._restarting, self._shelf = set(saved.get("restarting", ())), saved.get("shelf", {})
+        self._restore_debounce(saved["state"]["debounce"], saved["diagnoses"])
+        for robot, model in enumerate(saved.get("models", [saved.get("model")] * count)):
+            before = {k: array[robot] for k, array in saved["state"].items() if k != "debounce"}
+            if model == self._deployment.identity_for(names[robot]):
+                self._assign(robot, before)
+            else:
+                self._change_model(robot, model, before)
+            self._enrol(robot)
+
+    def _restore_debounce(self, saved: Array, diagnoses: list[tuple[str, str | None]]) -> None:
+        known = {tuple(each): code for code, each in enumerate(self._detector.diagnoses, 1)}
+        codes = np.array([0, *(known.get(tuple(each), 0) for each in diagnoses)])
+        subjects = min(saved.shape[1], self._detector.subjects)
+        own = self.state["debounce"][: len(saved), :subjects]
+        own[:] = saved[:, :subjects]
+        for name in ("standing", "candidate"):
+            own[name] = codes[own[name]]
+
+    def _change_model(self, robot: int, old_model: str, before: State) -> None:
+        self._restarting.add(robot)
+        name, detector = self._names[robot], self._detector
+        if isinstance(detector, Successor):
+            detector.take_over(self.state, robot, before, self.state["debounce"]["standing"][robot])
+        if isinstance(detector, Individual):
+            shelf = self._shelf.setdefault(name, {})
+            self._assign(robot, shelf.pop(self._deployment.identity_for(name), {}))
+            shelf[old_model] = {k: before[k].copy() for k in detector.learnt if k in before}
+            for oldest in list(shelf)[:-_SHELVED_MODELS]:
+                del shelf[oldest]
+
+    def _assign(self, robot: int, values: State) -> None:
+        for name, value in values.items():
+            self.state[name][robot] = value
+
+    def _enrol(self, robot: int) -> None:
+        if isinstance(self._detector, Individual):
+            self._detector.enrol(self.state, robot, self._names[robot])
+
+    def _new_state(self, robots: int) -> State:
+        own = {"debounce": debounce.new_state(robots, self._detector.subjects)}
+        return self._detector.new_state(robots) | own

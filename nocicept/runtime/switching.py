@@ -1,0 +1,83 @@
+"""Changes a running flow's model between two batches, and runs a candidate in shadow beside it."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from bytewax.operators import StatefulBatchLogic
+
+from nocicept.contract import Batch, InputError, Report
+from nocicept.runtime.deployment import Deployment
+from nocicept.runtime.monitor import Monitor
+
+_LOOK_EVERY_SECONDS = 0.25
+_log = logging.getLogger(__name__)
+
+
+class Slot:
+    """The models that a flow should be using. They are loaded away from the scoring thread."""
+
+    def __init__(self, active: Deployment) -> None:
+        self.active, self._config = active, active.config
+        self.shadow: Deployment | None = None
+        self._asked: tuple[str | None, str | None] = active.version, None
+
+    def refresh(self) -> None:
+        store, (was_active, was_shadow) = self._config.store, self._asked
+        self._asked = active, shadow = store.active(), store.shadow()
+        if active != was_active:
+            self.active = self._load(active, "active") or self.active
+        if shadow != was_shadow:
+            self.shadow = self._load(shadow, "in shadow") if shadow else None
+
+    def _load(self, version: str | None, role: str) -> Deployment | None:
+        name = self._config.name
+        try:
+            loaded = Deployment.load(self._config, version)
+            loaded.warm_up()
+        except Exception as error:  # Whatever is wrong with it, the running model must go on.
+            _log.error(
+                "flow %s refuses model %s and keeps %s: %s",
+                *(name, version, self.active.version, error),
+                exc_info=not isinstance(error, InputError),
+            )
+            return None
+        _log.info("flow %s has model %s %s", name, version, role)
+        return loaded
+
+
+def follow(slots: Sequence[Slot], until: threading.Event) -> None:
+    while not until.wait(_LOOK_EVERY_SECONDS):
+        for slot in slots:
+            try:
+                slot.refresh()
+            except OSError as error:
+                _log.debug("cannot read the model store: %s", error)
+
+
+class Switching(StatefulBatchLogic[list[Batch], Report, dict[str, Any]]):
+    """The dataflow's stateful step. A new model restores from a snapshot, as at a restart."""
+
+    def __init__(self, slot: Slot, saved: dict[str, Any] | None) -> None:
+        self._slot, self._monitor = slot, Monitor(slot.active, saved)
+        self._shadow: Monitor | None = None
+
+    def on_batch(self, values: list[list[Batch]]) -> tuple[list[Report], bool]:
+        active, shadow = self._slot.active, self._slot.shadow
+        if active is not self._monitor.deployment:
+            self._monitor = Monitor(active, self._monitor.snapshot())
+        if shadow is not (self._shadow and self._shadow.deployment):
+            self._shadow = Monitor(shadow, None) if shadow else None
+        batches = [batch for value in values for batch in value]
+        reports = [self._monitor.score(batches)]
+        if self._shadow:
+            try:
+                reports.append(self._shadow.score(batches)._replace(outputs=[], in_shadow=True))
+            except Exception:
+                _log.exception("the model in shadow has failed, and is dropped")
+                self._slot.shadow = None
+        return reports, self.RETAIN
+
+    def snapshot(self) -> dict[str, Any]:
+        return self._monitor.snapshot()
