@@ -1,7 +1,7 @@
 """Wear, creep and `adapt` on the hand flow.
 
-Run as `python -m benchmarks.hand_wear [adapt] [tool] [creep] [wear] [cost]`. Errors on the
-simulated hand leave out the samples in which a joint presses on an object.
+Run as `python -m benchmarks.hand_wear [adapt] [tool] [creep] [healthy] [wear] [cost]`.
+Errors on the simulated hand leave out the samples in which a joint presses on an object.
 """
 
 import sys
@@ -173,6 +173,15 @@ def creep():
         print(f"so101 joint{joint}:", creeping(arm, work, joint, 0.1 * (-1) ** joint), flush=True)
 
 
+def healthy(hours=24):
+    """All twelve of the real arm's tasks, over and over in random order."""
+    arm, rng = real("so101-arm"), np.random.default_rng(7)
+    robot, tasks = Robot(arm), load(arm, "so101-arm")
+    while robot.seconds < hours * 3600:
+        robot.expects(tasks[rng.integers(len(tasks))])
+    print(f"{hours} h of the healthy real arm:", robot.events)
+
+
 def wear(hours=24):
     """Each joint's zero and scale move steadily, to at most 0.012 rad by the end."""
     rng, errors = np.random.default_rng(0), []
@@ -236,5 +245,5 @@ def cost(robots=64, seconds=20):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["adapt", "tool", "creep", "wear", "cost"]:
+    for part in sys.argv[1:] or ["adapt", "tool", "creep", "healthy", "wear", "cost"]:
         globals()[part]()

@@ -330,6 +330,7 @@ class Adapted(NamedTuple):
     samples: int
     table: list[list[str]]
     """What it does to the errors, under a row of headings."""
+    notes: list[str]
 
 
 @runtime_checkable

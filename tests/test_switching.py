@@ -84,6 +84,22 @@ def test_a_rollback_brings_back_what_was_learnt(deployment):
     assert list(reports[0].events[0][1].evidence["moved"]) == ["joint1"]
 
 
+@pytest.mark.parametrize("knows_the_wear", [False, True])
+def test_a_drift_stands_under_a_new_model_unless_that_has_learnt_it(deployment, knows_the_wear):
+    creep = np.array(deployment.model.calibration["joints"]["sigma"]) * [0, 1.2, 0, 0]
+    run = work(12, change=lambda joints, minutes: joints + creep * minutes.clip(0, 10))
+    sent, weights = messages(arm.samples(*run.values.values())), deployment.model.weights
+    model = replace(
+        deployment.model,
+        weights=weights | {"offset": weights["offset"] + 10 * creep * knows_the_wear},
+    )
+    reports, _ = through(
+        (deployment, sent[:32_000]), (twin(replace(deployment, model=model)), sent[32_000:])
+    )
+    told = [(each["state"], each["fault"]) for each in events_in(reports)]
+    assert told == [("firing", "drift"), ("resolved", "drift")][: 1 + knows_the_wear]
+
+
 def test_adapting_one_robot_leaves_the_others_as_they_were(deployment):
     sent = messages(arm.healthy(30))
     other = replace(deployment, lineage=Lineage(deployment.lineage.trained, {"cell8": "its own"}))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.hand_wear import ROBOT, Robot, adapted, frozen, rms
+from benchmarks.hand_wear import ROBOT, Robot, adapted, frozen, load, real, rms
 from nocicept.contract import InputError, Samples
 from nocicept.operators import runs, wear
 from tests import arm
@@ -65,13 +65,13 @@ def test_nothing_is_learnt_during_an_incident(deployment, sigma):
 
 def test_an_update_that_makes_old_data_worse_is_discarded():
     state, buffer = wear.new_state(1, 1), wear.new_buffer(1, 1)
-    joint = np.array([(-1, 2, 0.01, 4, np.full(wear.WEIGHTS, 0.1))], wear.JOINT)
+    joint = np.array([(-1, 2, 0.01, 4, 0.3, np.full(wear.WEIGHTS, 0.1))], wear.JOINT)
     model, rows = np.sin(np.arange(320) / 8)[:, None], np.zeros(320, int)
 
     def fill(offset):
         done = state["updates"] + state["discarded"]
         while state["updates"] + state["discarded"] == done:
-            _, _, design = wear.correct(state, rows, rows + 1, model, joint, 0.1)
+            *_, design = wear.correct(state, rows, rows + 1, model, joint, 0.1)
             seen = model + offset, model, design, 0 * model, rows == 0
             wear.learn(state, buffer, rows, *seen, joint, 0.1)
         return state["updates"].item(), state["discarded"].item()
@@ -140,6 +140,10 @@ def test_recent_data_counts_from_the_last_change(deployment):
             ),
             "joint1 is still",
         ),
+        (
+            lambda joints, minutes: np.where((minutes > 0.7) * [0, 1, 0, 0], joints[2100], joints),
+            "no change of the robot explains: joint1",
+        ),
     ],
 )
 def test_a_failed_sensor_is_no_new_normal(deployment, fault, named):
@@ -161,7 +165,9 @@ def test_adapt_makes_a_version_for_one_robot_that_rolls_back(site):
     write(site / "neighbour.jsonl", 2, "cell8")
     said = nocicept("adapt", "hands", "--robot", "cell7", "new.jsonl", cwd=site).stdout
     assert "hands v2 is active" in said
-    [_, *errors, _] = next(row for row in said.splitlines() if row.startswith("joint1")).split()
+    [_, *errors, _, _, _] = next(
+        row for row in said.splitlines() if row.startswith("joint1")
+    ).split()
     assert [float(each) > 0.05 for each in errors] == [True, False, False, True]
     assert (faults("later.jsonl"), faults("neighbour.jsonl")) == ([], [("sensor_fault", "joint1")])
 
@@ -183,3 +189,11 @@ def test_adapt_makes_a_version_for_one_robot_that_rolls_back(site):
         ("adapt hands --robot cell7", "has had nothing from robot 'cell7'"),
     ]:
         assert named in nocicept(*arguments.split(), cwd=site, code=2).stderr
+
+
+def test_following_wear_raises_nothing_on_a_healthy_real_arm(data):
+    """Each of its tasks has an error of its own, and in one it hits the table."""
+    robot, tasks = Robot(real("so101-arm")), load(real("so101-arm"), "so101-arm")
+    for task in np.random.default_rng(0).integers(len(tasks), size=50):
+        robot.expects(tasks[task])
+    assert not robot.events

@@ -26,5 +26,7 @@ def command(
     seconds = adapted.samples * adapted.model.layout.period
     print(f"Typical error in free motion, from {seconds:.0f} s of {printable(robot)}:\n")
     print_table(adapted.table[0], adapted.table[1:])
+    for note in adapted.notes:
+        print(f"\n{note}")
     print(f"\n{name} {new} is active. It differs from {old} for this robot alone.")
     print(f"To undo it: nocicept models rollback {name}")

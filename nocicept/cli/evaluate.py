@@ -58,7 +58,10 @@ def command(
     from nocicept.runtime.deployment import Deployment
 
     flow, files = config.load(config_file, name).flows[name], recordings.find(paths)
-    plan, scores = evaluation.Plan(faults or (), size, seconds), list[dict[str, Any]]()
+    plan, scores = (
+        evaluation.Plan(faults or (), size, seconds, refuses_misfit=not against),
+        list[dict[str, Any]](),
+    )
     for deployment in [
         Deployment.load(flow, each) for each in (version, against)[: 1 + bool(against)]
     ]:

@@ -1,5 +1,6 @@
 import json
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,12 +27,13 @@ def list_versions(name: AnyFlow = None, config_file: ConfigFile = DEFAULT_CONFIG
             try:
                 manifest, _ = flow.store.load(version)
                 facts = [manifest.created, f"{manifest.data.samples:,}", str(manifest.layout)]
+                facts.append(", ".join(manifest.lineage.robots) if manifest.lineage else "")
             except InputError:
                 facts = ["damaged"]
             rows.append([flow.name, version, roles.get(version, ""), *facts])
         if not flow.store.versions():
             rows.append([flow.name, "none"])
-    print_table(["flow", "version", "", "trained", "samples", "stream"], rows)
+    print_table(["flow", "version", "", "trained", "samples", "stream", "adapted"], rows)
 
 
 @app.command()
@@ -67,6 +69,10 @@ def promote(
     candidate = Deployment.load(flow, version)
     if not force:
         recent.require_fit(candidate)
+    with suppress(InputError):
+        lineage = flow.store.load(flow.store.resolve(None))[0].lineage
+        if lineage and (lost := lineage.robots.keys() - candidate.lineage.robots.keys()):
+            print(f"{version} lacks what `adapt` learnt of {printable(', '.join(sorted(lost)))}.")
     flow.store.promote(version)
     print(f"{name} {version} is active.")
 

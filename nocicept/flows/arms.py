@@ -33,7 +33,12 @@ class ArmSettings(FlowSettings, frozen=True):
         return np.isin(names, self.grippers)
 
 
-def usable(healthy: Sequence[Samples], shortest: int, period: float) -> list[Samples]:
+def usable(
+    healthy: Sequence[Samples],
+    shortest: int,
+    period: float,
+    advice: str = "ten minutes of varied work is a good start",
+) -> list[Samples]:
     """The stretches of over `shortest` rows with no reading lost, if they are enough."""
     whole = [
         part
@@ -45,8 +50,7 @@ def usable(healthy: Sequence[Samples], shortest: int, period: float) -> list[Sam
     if rows < needed:
         raise InputError(
             f"too little to train on: {rows * period:.0f} s ({rows} samples) in unbroken "
-            f"runs with every joint present. Record at least {needed * period:.0f} s; "
-            "ten minutes of varied work is a good start"
+            f"runs with every joint present. Record at least {needed * period:.0f} s; {advice}"
         )
     return whole
 

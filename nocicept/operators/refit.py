@@ -20,7 +20,7 @@ from nocicept.operators import linear, wear
 _FADE = 0.004
 _NEARLY_ALL = 0.25
 """New data that comes this near to an end of the trained range covers that end."""
-_FOLDS, _WORTHWHILE = 4, 0.9
+_FOLDS, _WORTHWHILE, _NEAR = 4, 0.9, 1.25
 
 
 class Fit(NamedTuple):
@@ -54,14 +54,19 @@ def coverage(places: Array) -> Array:
     return np.stack(ends, 1)
 
 
-def fit(terms: Array, errors: Array, moving: Array) -> Fit:
-    """For one joint, with the fewest terms that held-out stretches of the data call for."""
+def fit(terms: Array, errors: Array, moving: Array, sigma: float) -> Fit:
+    """For one joint, with the fewest terms that bring held-out stretches near `sigma`.
+
+    More would fit this one task better, and the robot's others worse.
+    """
     folds = np.arange(len(errors)) * _FOLDS // len(errors)
     # What a change of zero and scale misses by far, out of free motion, is contact.
     missed = np.abs(errors - terms @ _solved(terms, errors, moving, 2, 0.0))
     clear = missed <= linear.HELD_SPREADS * linear.free_spread(missed[:, None], moving[:, None])
     best, chosen, every = errors, (0, 0.0), terms.shape[1]
     for tried in ((1, 0.0), (2, 0.0), (2 + wear.KNOTS, 1e-3), (every, 1e-2)):
+        if linear.robust_spread(best[clear]) < _NEAR * sigma:
+            break
         left = errors.copy()
         for own in folds == np.arange(_FOLDS)[:, None]:
             rows = clear & ~own

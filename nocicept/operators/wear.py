@@ -13,10 +13,10 @@ Buffers take minutes to fill. A running mean of the error that is left follows a
 meanwhile, which would otherwise hover at a test's threshold and raise one incident after another.
 
 >>> state, buffer = new_state(1, 1), new_buffer(1, 1)
->>> joint = np.array([(-1, 2, 0.01, 3, np.full(WEIGHTS, 0.1))], JOINT)
+>>> joint = np.array([(-1, 2, 0.01, 3, 0.3, np.full(WEIGHTS, 0.1))], JOINT)
 >>> model, rows = np.sin(np.arange(DELAY) / 8)[:, None], np.zeros(DELAY, int)
 >>> for _ in range(8):
-...     shifts, _, design = correct(state, rows, rows + 1, model, joint, 0.1)
+...     _, shifts, _, design = correct(state, rows, rows + 1, model, joint, 0.1)
 ...     drift = learn(state, buffer, rows, model + 0.012, model, design, 0 * model,
 ...                   rows == 0, joint, 0.1)
 >>> shifts[-1].round(3), drift[-1]
@@ -39,12 +39,17 @@ DELAY = 512
 So batching changes nothing, as long as no call has more rows.
 """
 JOINT = np.dtype(
-    [*((name, "f8") for name in ("low", "span", "sigma", "bound")), ("fisher", "f8", WEIGHTS)]
+    [
+        *((name, "f8") for name in ("low", "span", "sigma", "bound", "ignored")),
+        ("fisher", "f8", WEIGHTS),
+    ]
 )
-"""A joint's trained range and error, and the bound on its change, in sigmas."""
+"""A joint's trained range and error, and in sigmas: the bound on its change, and the shift that
+the tests ignore, since healthy work gives as much."""
 _HELD_OUT_EVERY = 5
-_STIFFNESS = np.array([0.03, 0.3, *[0.3] * KNOTS])
-"""λ. The constant moves most freely, so that it carries an offset to positions not visited."""
+_STIFFNESS = np.array([0.3, 8.0, *[8.0] * KNOTS])
+"""λ. The curve must average over many tasks, each with an error of its own. The constant moves more
+freely, and carries an offset to positions that are not visited."""
 _FORGETTING, _LEAST_FISHER = 0.7, 0.02
 _STRIDE, _PLAY, _PULL, _OUTLIER, _DOUBTFUL = 3.0, 2.0, 2.5, 7.0, 2.0
 """In sigmas."""
@@ -52,7 +57,10 @@ _TOLERANCE = 0.1
 """In variances. Wear itself makes the new layer fit older data a little less well."""
 _APART_SECONDS, _SLEW_SECONDS, _AFTER_FAULT_SECONDS = 0.1, 1.0, 5.0
 _OFFSET_SECONDS, _MOST_GAIN = 30.0, 0.04
-_SETTLING_SECONDS, _REST_SECONDS = 3.0, 15.0
+_SETTLING_SECONDS, _REST_SECONDS, _REST_PULL = 3.0, 10.0, 0.25
+_CLEAR_LEAD_SECONDS, _TRIAL_SECONDS = 3.0, 60.0
+_HEEDED = 1.9
+"""The tests heed a shift in full from this many times what they ignore."""
 _VISITED = 0.03
 
 
@@ -61,11 +69,15 @@ def new_state(robots: int, joints: int) -> Array:
 
     Every DELAY rows their sum is `posted`. It is the `target` DELAY rows later, which `applied`
     slews to. `kept` follows that until a joint drifts. `unsure` is the error that an operator's
-    refit of this robot has beyond the model's.
+    refit of this robot has beyond the model's. An `inherited` offset is doubt until `settles_at`.
     """
     vectors = [(k, "f8", WEIGHTS) for k in ("latest", "target", "applied", "kept", "fisher")]
-    numbers = [(k, "f8") for k in ("play", "ahead", "offset", "drift", "unsure")]
-    counts = [(k, "i8") for k in ("corrected", "learnt", "updates", "discarded", "stops_at")]
+    numbers = [
+        (k, "f8") for k in ("play", "ahead", "offset", "drift", "unsure", "inherited", "votes")
+    ]
+    counts = [
+        (k, "i8") for k in ("corrected", "learnt", "updates", "discarded", "stops_at", "settles_at")
+    ]
     return np.zeros((robots, joints), [*vectors, ("posted", "f8", (2, WEIGHTS)), *numbers, *counts])
 
 
@@ -79,12 +91,12 @@ def new_buffer(robots: int, joints: int) -> Array:
 @njit(cache=True)
 def correct(
     state: Array, robots: Array, steps: Array, model: Array, joints: Array, period: float
-) -> tuple[Array, Array, Array]:
-    """What to add to the model for the tests, what to add for a reconstruction, and the design.
+) -> tuple[Array, Array, Array, Array]:
+    """What to add to the model for the tests and for a reconstruction; doubt; and the design.
 
     The first goes on following a drift, so that a sensor fault still shows on top of one.
     """
-    tracked, bounded = np.zeros(model.shape), np.zeros(model.shape)
+    tracked, bounded, doubts = np.zeros(model.shape), np.zeros(model.shape), np.zeros(model.shape)
     design = np.empty((len(model), len(joints), 2))
     gain = min(1.0, period / _SLEW_SECONDS)
     for row in range(len(model)):
@@ -104,10 +116,13 @@ def correct(
             s.play = min(max(s.play, now - width), now + width) if steps[row] else now
             place, heading = min(max((now - of.low) / of.span, 0.0), 1.0), (now - s.play) / width
             design[row, joint, 0], design[row, joint, 1] = place, heading
-            bound = of.bound * _sigma(s, of)
-            tracked[row, joint] = _shift(s.applied, place, heading)
+            sigma, shift = _sigma(s, of), _shift(s.applied, place, heading)
+            heeded = (abs(shift) / sigma / of.ignored - 1) / (_HEEDED - 1)
+            tracked[row, joint], bound = shift * min(max(heeded, 0.0), 1.0), of.bound * sigma
+            if not 0 < s.settles_at <= s.corrected:
+                doubts[row, joint] = abs(s.inherited)
             bounded[row, joint] = min(max(_shift(s.kept, place, heading), -bound), bound)
-    return tracked, bounded, design
+    return tracked, bounded, doubts, design
 
 
 @njit(cache=True)
@@ -133,6 +148,10 @@ def learn(
         for joint in range(len(joints)):
             s, b, of = state[robot, joint], buffer[robot, joint], joints[joint]
             s.learnt += 1
+            if s.inherited and not s.settles_at:
+                _try_inheritance(s, of, readings[row, joint] - model[row, joint], period)
+                drifts[row, joint] = s.drift
+                continue
             b.wait = b.wait - period if faultless[row] else _AFTER_FAULT_SECONDS
             sent, sigma = model[row, joint] - b.model, _sigma(s, of)
             if b.wait <= 0 and abs(sent) > _STRIDE * sigma:
@@ -153,6 +172,12 @@ def learn(
                     s.posted[s.learnt // DELAY % 2, k] = s.latest[k] + s.ahead * (k == 0)
             drifts[row, joint] = s.drift
     return drifts
+
+
+def inherit(state: Array, before: Array, joints: Array) -> None:
+    """One robot's offsets under another model go on trial, since this one may have learnt them."""
+    clear = np.abs(before["offset"]) > _PULL * joints["sigma"]
+    state["inherited"], state["drift"] = before["offset"] * clear, before["drift"] * clear
 
 
 def fisher(model: Array, joints: Array) -> Array:
@@ -189,6 +214,16 @@ def _add(sums: Array, place: float, heading: float, error: float) -> None:
 
 
 @njit(cache=True)
+def _try_inheritance(s: Any, of: Any, error: float, period: float) -> None:
+    if min(abs(error), abs(error - s.inherited)) < _PULL * of.sigma:
+        s.votes += period if abs(error - s.inherited) < abs(error) else -period
+    if abs(s.votes) > _CLEAR_LEAD_SECONDS or s.learnt * period > _TRIAL_SECONDS:
+        s.settles_at = s.learnt + 4 * DELAY
+        s.ahead = s.offset = s.inherited * (s.votes >= 0)
+        s.drift *= s.votes >= 0
+
+
+@njit(cache=True)
 def _take(s: Any, b: Any, of: Any, place: float, heading: float, waited: float) -> None:
     sigma, known = _sigma(s, of), _shift(s.latest, place, heading) + s.ahead
     surprise = b.reading - b.model - known
@@ -207,12 +242,20 @@ def _take(s: Any, b: Any, of: Any, place: float, heading: float, waited: float) 
 
 @njit(cache=True, inline="always")
 def _rest(s: Any, b: Any, of: Any, error: float, period: float) -> None:
-    """A joint at rest may stick short of its place, so only a change of its error counts."""
+    """A joint at rest may stick short of its place, so only a change of its error counts.
+
+    Once it is known to drift, all of its error does.
+    """
     sigma, b.rested = _sigma(s, of), b.rested + period
-    if b.rested < _SETTLING_SECONDS:
+    reach = (_OUTLIER if s.drift else _PULL) * sigma
+    if b.rested < _SETTLING_SECONDS and not s.drift:
         b.rest_error += (error - b.rest_error) * min(1.0, 3 * period / b.rested)
-    elif abs(b.rest_error) < _PULL * sigma and abs(error - b.rest_error) < _PULL * sigma:
-        change = (error - b.rest_error) * period / _REST_SECONDS
+    elif max(abs(b.rest_error), abs(error - b.rest_error)) < reach:
+        change = (
+            min(max(error - b.rest_error, -_REST_PULL * sigma), _REST_PULL * sigma)
+            * period
+            / _REST_SECONDS
+        )
         s.ahead, s.offset = s.ahead + change, s.offset + change
         _note_drift(s, s.offset, of.bound * sigma)
 

@@ -52,12 +52,14 @@ class Plan:
     faults: int = 100
     """Of each kind. Short data is gone over several times to reach this."""
     seed: int = 0
+    refuses_misfit: bool = True
+    """Whether data that is mostly `bad_data` to the model is an error, or a false incident."""
 
 
 def evaluate(
     deployment: Deployment, given: Sequence[Run], plan: Plan, progress: Progress
 ) -> "Evaluation":
-    evaluation = Evaluation(deployment)
+    evaluation = Evaluation(deployment, refuses_misfit=plan.refuses_misfit)
     if any((run.labels != "normal").any() for run in given):
         evaluation.on_labelled(given, progress)
     else:
@@ -78,6 +80,7 @@ class Evaluation:
         deployment: Deployment,
         rivals: dict[str, Rival] | None = None,
         through_dataflow: bool = True,
+        refuses_misfit: bool = True,
     ) -> None:
         """Without the dataflow the verdicts are the same, and come several times faster."""
         self._deployment, self._rivals = deployment, rivals or {}
@@ -87,6 +90,7 @@ class Evaluation:
         self._through_dataflow = through_dataflow and not self._cyclic
         self.robot = deployment.config.name
         """Whose runs are being scored, which matters to an adapted model."""
+        self._refuses_misfit = refuses_misfit
         self._untouched: list[Scored] = []
         # A robot with several subjects has several conditions at once, which no matrix holds.
         names = ["normal", *map(str, detector.diagnoses)]
@@ -218,7 +222,7 @@ class Evaluation:
         detector = self._deployment.detector
         bad = [code for code, each in enumerate(detector.diagnoses, 1) if each.fault == "bad_data"]
         found = np.argwhere(np.isin(verdict.codes, bad)).tolist()
-        if len(found) > len(run) / 2:
+        if self._refuses_misfit and len(found) > len(run) / 2:
             summary, _ = detector.describe(run, verdict, *found[len(found) // 2])
             raise InputError(f"the recordings do not fit the model: {summary}")
 

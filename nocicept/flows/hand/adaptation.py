@@ -7,16 +7,20 @@ import numpy as np
 
 from nocicept.contract import Adapted, Array, InputError, Model, Samples
 from nocicept.flows import arms
+from nocicept.flows.hand.detector import HandDetector
 from nocicept.flows.hand.expectation import Expectation, Expected
 from nocicept.flows.hand.individuals import Refits
+from nocicept.flows.hand.settings import HandSettings
 from nocicept.operators import linear, refit, runs
 from nocicept.operators.sensors import joint_names
 from nocicept.operators.vote import WARM_UP_SECONDS
 
 _MOST_ROWS, _MOTION_SECONDS = 40_000, 0.05
+_LATEST_SECONDS, _MOST_FLAGGED, _WELL_COVERED = 180, 0.05, 0.9
 _BLOCK_SECONDS, _CHANGED = 2.0, 1.6
 _SCALES, _MOST_SIGMAS, _LEAST_SIGMAS_MOVED = (0.5, 2.0), 8, 20
 _BEYOND_BULK = 1.25
+_ADVICE = "a minute or two of varied work since the change is a good start"
 
 
 def adapt(model: Model, robot: str, given: Sequence[Samples], only_latest: bool) -> Adapted:
@@ -25,7 +29,9 @@ def adapt(model: Model, robot: str, given: Sequence[Samples], only_latest: bool)
     if "old.features" not in model.weights:
         raise InputError("this model keeps none of its training data. Train again, then adapt")
     before = Refits(model)
-    data = runs.join(runs.spread_over(arms.usable(given, 2 * warm_up, period), _MOST_ROWS, 2000))
+    usable = arms.usable(given, 2 * warm_up, period, _ADVICE)
+    data = runs.join(usable if only_latest else runs.spread_over(usable, _MOST_ROWS, 2000))
+    data = data[-2 * _MOST_ROWS :].as_run()
     expectation = Expectation(model.weights, model.layout)
     expected, features = expectation.step(expectation.new_state(1), 0 * data.steps, data)
     readings = data.values["joints"]
@@ -33,14 +39,16 @@ def adapt(model: Model, robot: str, given: Sequence[Samples], only_latest: bool)
     rows = np.flatnonzero(runs.age(data.steps) >= warm_up)
     was = readings - _for(robot, model, expected, features)
     if only_latest:
+        rows = rows[-round(_LATEST_SECONDS / period) :]
         rows = rows[
             _last_change(was[rows] / before.joints["sigma"], round(_BLOCK_SECONDS / period)) :
         ]
-        arms.usable([data[rows]], 2 * warm_up, period)
+        arms.usable([data[rows]], 2 * warm_up, period, _ADVICE)
     base, readings, moving = expected.joints[rows], readings[rows], moving[rows]
     terms = before.terms(base, features[rows])
     fits = [
-        refit.fit(terms[:, j], (readings - base)[:, j], moving[:, j]) for j in range(base.shape[1])
+        refit.fit(terms[:, j], (readings - base)[:, j], moving[:, j], before.joints["sigma"][j])
+        for j in range(base.shape[1])
     ]
     left = linear.free_spread(np.array([each.held_out for each in fits]).T, moving)
     _require_sound(base, readings, moving, left, before.joints["sigma"])
@@ -61,18 +69,27 @@ def adapt(model: Model, robot: str, given: Sequence[Samples], only_latest: bool)
         weights=model.weights | stacked,
         calibration=model.calibration | {"adapted": [*(names[slot] for slot in others), robot]},
     )
+    _require_quiet(adapted, robot, data[rows[0] :].as_run())
     errors = {
         "new data, before": linear.free_spread(was[rows], moving),
         "after": left,
         "training data, before": _error_on_old_data(robot, model),
         "after ": _error_on_old_data(robot, adapted),
+        "σ as trained": before.joints["sigma"],
+        "σ now": np.hypot(before.joints["sigma"], own["unsure"]),
     }
     covered = np.diff(own["covered"].clip(0, 1))[:, 0]
     table = [
         [name, *(f"{each[joint]:.3g}" for each in errors.values()), f"{covered[joint]:.0%}"]
         for joint, name in enumerate(joint_names(len(left)))
     ]
-    return Adapted(adapted, len(rows), [["joint", *errors, "range covered"], *table])
+    partly = [row[0] for row, share in zip(table, covered, strict=True) if share < _WELL_COVERED]
+    note = (
+        f"The data covers only part of the range of {', '.join(partly)}. Elsewhere a change raises "
+        "false incidents or hides a small fault, so adapt again on work that covers it."
+    )
+    headings = ["joint", *errors, "range covered"]
+    return Adapted(adapted, len(rows), [headings, *table], [note] if partly else [])
 
 
 def _moving_freely(readings: Array, model: Array, span: int) -> Array:
@@ -117,6 +134,18 @@ def _last_change(errors: Array, block: int) -> int:
             break
         start += cut + 1
     return start * block
+
+
+def _require_quiet(adapted: Model, robot: str, data: Samples) -> None:
+    detector = HandDetector(adapted, HandSettings(follow_wear=False))
+    detector.enrol(state := detector.new_state(1), 0, robot)
+    verdict = detector.step(state, 0 * data.steps, data)
+    flagged = verdict.codes[:, :-1] > 0
+    if flagged.mean(0).max() > _MOST_FLAGGED:
+        subject = int(flagged.sum(0).argmax())
+        rows = np.flatnonzero(flagged[:, subject])
+        summary, _ = detector.describe(data, verdict, rows[len(rows) // 2], subject)
+        raise InputError(f"this data has a fault that no change of the robot explains: {summary}")
 
 
 def _require_sound(base: Array, readings: Array, moving: Array, left: Array, sigma: Array) -> None:

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from nocicept.contract import Array
 from nocicept.flows.hand.expectation import Expected
 from nocicept.flows.hand.scoring import Scorer
+from nocicept.flows.hand.settings import LATE_MISFIT
 from nocicept.operators import jump, linear, sensors, tail
 
 _BLOCK_SECONDS = 1.0
@@ -25,7 +26,6 @@ _LEAST = {
 }
 """The lowest thresholds, however tidy the data: for a joint whose error is all sensor noise, and
 for one whose error is all the model's. Noise averages out and tomorrow's is like today's."""
-_LATE_MISFIT = (4.0, 16.0)
 _LEAST_STEP = 1.5
 """In sigmas. A smaller jump could never be told from the model's error again."""
 _NEVER = 1e9
@@ -56,7 +56,7 @@ def calibrate(
     fitted = [_error_model(data, activity[:, j], j, floor[j], flickers[j]) for j in range(count)]
     joints = {name: np.array([each[name] for each in fitted]) for name in fitted[0]}
     modelled = 1 - flickers * np.minimum(joints["at_rest"] / joints["sigma"], 1) ** 2
-    joints["misfit"] = np.interp(modelled, (0, 1), _LATE_MISFIT)
+    joints["misfit"] = np.interp(modelled, (0, 1), LATE_MISFIT)
     stored = {name: values.tolist() for name, values in (joints | {"gripper": grippers}).items()}
     ranges = {
         name: [each.min(0).tolist(), each.max(0).tolist()]

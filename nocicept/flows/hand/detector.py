@@ -57,7 +57,11 @@ class HandDetector:
     def take_over(self, state: State, robot: int, before: State, standing: Array) -> None:
         """A fresh start could take a standing bias for contact, so the latches carry over."""
         if before.get("vote", np.zeros(0)).shape == state["vote"].shape[1:]:
-            state["vote"][robot] = before["vote"]
+            state["vote"][robot], state["stream"][robot] = before["vote"], before["stream"]
+            # An operator's refit has taken the wear in already.
+            if "wear" in before and not state["refit"][robot]:
+                wear.inherit(state["wear"][robot], before["wear"], self._refits.joints)
+                state["drifter"][robot] = before["drifter"]
 
     def step(self, state: State, robots: Array, samples: Samples) -> Verdict:
         expected, features = self._expectation.step(state, robots, samples)
@@ -78,8 +82,9 @@ class HandDetector:
         readings, lasting, model = samples.values["joints"], self._scorer.lasting, expected.joints
         rows, worn, estimate = (robots, samples.steps), (self._refits.joints, self._period), model
         if self._follows_wear:
-            tracked, bounded, design = wear.correct(state["wear"], *rows, model, *worn)
-            expected, estimate = expected._replace(joints=model + tracked), model + bounded
+            tracked, bounded, unsettled, design = wear.correct(state["wear"], *rows, model, *worn)
+            expected = Expected(model + tracked, expected.deviation, expected.doubt + unsettled)
+            estimate = model + bounded
         scores, _ = self._scorer.step(state, *rows, readings, expected)
         findings = vote.vote(state["vote"], *rows, scores, self._thresholds, lasting, self._period)
         codes, blind, faultless = _codes(
@@ -174,6 +179,7 @@ def _name_drift(drifters: Array, robots: Array, drifts: Array, codes: Array) -> 
     """The incident is the worst joint's, and passes to another only by a clear lead."""
     joints = drifts.shape[1]
     for row, robot in enumerate(robots):
+        drifters[robot] *= drifts[row, drifters[robot] - 1] != 0
         for joint in range(joints):
             named = drifters[robot]
             if abs(drifts[row, joint]) > (_LEAD * abs(drifts[row, named - 1]) if named else 0):

@@ -4,9 +4,12 @@ import numpy as np
 
 from nocicept.contract import Array, Model, State
 from nocicept.flows.hand.expectation import Expected
+from nocicept.flows.hand.settings import LATE_MISFIT
 from nocicept.operators import refit, wear
 
 _BEYOND_OFFSET = 1.3
+_IGNORED = (0.2, 1.4)
+"""For a joint whose error is all sensor noise, and for one whose error is all the model's."""
 
 
 def joints_of(calibration: dict[str, dict[str, list[float]]], fisher: Array | None) -> Array:
@@ -18,6 +21,7 @@ def joints_of(calibration: dict[str, dict[str, list[float]]], fisher: Array | No
         calibration["thresholds"]["offset"],
     )
     joints["bound"] *= _BEYOND_OFFSET
+    joints["ignored"] = np.interp(calibration["joints"]["misfit"], LATE_MISFIT, _IGNORED)
     joints["low"], joints["span"] = low, np.maximum(high - low, 20 * joints["sigma"])
     evenly = low + np.linspace(0, 1, 100)[:, None] * joints["span"]
     joints["fisher"] = wear.fisher(evenly, joints) if fisher is None else fisher
