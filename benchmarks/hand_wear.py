@@ -18,7 +18,7 @@ from nocicept.connectors import recordings
 from nocicept.contract import Batch, Samples, quietly
 from nocicept.flows.hand import simulator
 from nocicept.operators import debounce, runs
-from nocicept.runtime import dataflow, datasets, training
+from nocicept.runtime import datasets, training
 from nocicept.runtime.deployment import Deployment
 from nocicept.runtime.monitor import Monitor
 
@@ -224,24 +224,18 @@ def wear(hours=24):
 
 
 def cost(robots=64, seconds=20):
-    """Through the dataflow, in batches of one sample a robot, as they come live."""
+    """In batches of one sample a robot, as they come live."""
     on = simulated()
     streams = [simulated_messages(on.config, f"cell{n}", seconds, n) for n in range(robots)]
     batches = [Batch(list(tick), None) for tick in zip(*streams, strict=True)]
-    for name, size in (("live", 1), ("replay", None)):
-        taken = {}
-        for deployment in (frozen(on), on) * 4:
-            began = time.process_time()
-            if size:
-                monitor = Monitor(deployment, None)
-                for batch in batches:
-                    monitor.score([batch])
-            else:
-                dataflow.replay([deployment], iter(batches), lambda _: None)
-            taken[deployment is on] = min(
-                taken.get(deployment is on, np.inf), time.process_time() - began
-            )
-        print(f"{name}: {taken[False] / taken[True]:.0%} of the throughput with `follow_wear` off")
+    taken = {}
+    for deployment in (frozen(on), on) * 4:
+        monitor, began = Monitor(deployment, None), time.process_time()
+        for batch in batches:
+            monitor.score([batch])
+        seconds = time.process_time() - began
+        taken[deployment is on] = min(taken.get(deployment is on, np.inf), seconds)
+    print(f"{taken[False] / taken[True]:.0%} of the throughput with `follow_wear` off")
 
 
 if __name__ == "__main__":

@@ -105,5 +105,5 @@ def test_a_damaged_model_is_refused(site, name, verb):
 
 def test_the_demo_finds_its_faults(tmp_path):
     done = nocicept("demo", "--seconds", "12", cwd=tmp_path)
-    assert "Found 6 of 6 injected faults, with 0 false incidents" in done.stdout
+    assert "Found 9 of 9 injected faults, with 0 false incidents" in done.stdout
     assert not list(tmp_path.iterdir())
