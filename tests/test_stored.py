@@ -51,14 +51,19 @@ def test_a_teleop_service_carries_on(archive, site, broker, observer):
     shutil.unpack_archive(archive, site)
     teleop_config(site, broker.port, free_port())
     service, expected = Service(site), lines((site / "alerts.jsonl").read_text())
+
+    def alerts():
+        """A first start compiles for over ten seconds, in which this robot is silent."""
+        return [each for each in observer.on("alerts") if each["fault"] != "no_data"]
+
     try:
         service.start()
         nocicept("publish", "rest.jsonl", "--speed", "0", cwd=site)
-        eventually(lambda: len(observer.on("alerts")) == len(expected))
+        eventually(lambda: len(alerts()) == len(expected))
     finally:
         service.kill()
     assert raised(expected) == [("leader_sensor", "joint1"), ("slip", None)]
-    for heard, event in zip(observer.on("alerts"), expected, strict=True):
+    for heard, event in zip(alerts(), expected, strict=True):
         assert heard["t"] == pytest.approx(event["t"], abs=0.05)
         assert (heard["state"], heard["fault"]) == (event["state"], event["fault"])
 
